@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.18)
+project(cubekd VERSION 0.1.0 LANGUAGES C)
+
+option(CUBEK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(CUBEK_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_definitions(_GNU_SOURCE CK_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes)
+include_directories(${PROJECT_SOURCE_DIR})
+if(CUBEK_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(CUBEK_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+
+# A static library of every C file under the given folders.
+function(cubek_library name)
+  list(TRANSFORM ARGN APPEND "/*.c" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${name} STATIC ${sources})
+endfunction()
+
+cubek_library(cubek_base base)
+target_link_libraries(cubek_base PUBLIC PkgConfig::CJSON m)
+
+cubek_library(cubek_protocol protocol)
+target_link_libraries(cubek_protocol PUBLIC cubek_base)
+
+add_subdirectory(kernels)
+
+cubek_library(cubek_codegen codegen)
+target_link_libraries(cubek_codegen PUBLIC cubek_protocol cubek_kernels)
+
+enable_testing()
+add_subdirectory(tests)

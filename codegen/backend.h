@@ -1,0 +1,25 @@
+/* What ck_compile asks of a family's back end. */
+#pragma once
+
+#include <cJSON.h>
+
+#include "base/text.h"
+#include "codegen/ir/ir.h"
+#include "codegen/plan.h"
+
+typedef struct {
+    ck_pass_plan *plan; /* zeroed, but for the entry's name */
+    ck_text source;     /* the entry function, and anything of its own that it calls */
+    ck_text prelude;    /* primitives made for this pass, which the simulator has in general form */
+    cJSON *report; /* an object that has "tile"; add "instructions", "declined" (lists of text) and more */
+    bool does_not_fit; /* set with a failure, to have the next schedule tried */
+} ck_generated;
+
+typedef struct {
+    /* The pass has been through ck_passes_run, and may be changed further. */
+    bool (*generate)(ck_pass *pass, ck_generated *generated, ck_error *error);
+    void (*write_prelude)(const ck_target *target, ck_text *prelude);
+} ck_backend;
+
+extern const ck_backend ck_cpu_backend;
+extern const ck_backend ck_gpu_backend;

@@ -1,0 +1,18 @@
+/* From a description and its facts to source and a launch plan. No I/O and no vendor library. */
+#pragma once
+
+#include "codegen/frontend.h"
+#include "codegen/plan.h"
+
+/* All in the caller's arena. A vendor's compiler gets the prelude and then the source; the simulator puts its
+ * own prelude before the same source. */
+typedef struct {
+    const char *prelude;
+    const char *source;
+    const char *ir;
+    const char *report; /* JSON: {"passes": [{"tile", "scope", "instructions", "declined", ...}, ...]} */
+    ck_plan *plan;
+} ck_program;
+
+/* Each pass takes the first schedule that fits the target. */
+bool ck_compile(ck_arena *arena, const ck_instance *instance, ck_program *program, ck_error *error);

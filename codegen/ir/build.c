@@ -1,0 +1,122 @@
+#include "codegen/ir/build.h"
+
+ck_builder ck_builder_before(ck_pass *pass, ck_node *node)
+{
+    return (ck_builder){pass, node->block, node->owner, node, node->location};
+}
+
+ck_builder ck_builder_after(ck_pass *pass, ck_node *node)
+{
+    return (ck_builder){pass, node->block, node->owner, node->next, node->location};
+}
+
+ck_node *ck_node_make(ck_pass *pass, ck_op op, ck_dtype type)
+{
+    ck_node *node = CK_NEW(pass->arena, ck_node);
+    node->op = op;
+    node->id = pass->node_count++;
+    node->type = type;
+    node->range = (ck_range){INT64_MIN, INT64_MAX};
+    return node;
+}
+
+ck_node *ck_constant(ck_pass *pass, ck_dtype type, ck_scalar value)
+{
+    ck_node *node = ck_node_make(pass, CK_OP_CONSTANT, type);
+    node->constant = ck_scalar_decode(type, ck_scalar_encode(type, value));
+    if (!ck_is_float(type) && (type != CK_U64 || value.integer >= 0))
+        node->range = (ck_range){node->constant.integer, node->constant.integer};
+    return node;
+}
+
+ck_node *ck_constant_integer(ck_pass *pass, ck_dtype type, int64_t value)
+{
+    if (ck_is_float(type))
+        return ck_constant(pass, type, (ck_scalar){.real = (double)value});
+    return ck_constant(pass, type, (ck_scalar){.integer = value});
+}
+
+void ck_node_add_operand(ck_node *node, ck_node *operand)
+{
+    node->operands[node->operand_count++] = operand;
+    node->axes |= operand->axes;
+}
+
+void ck_node_insert(ck_builder *builder, ck_node *node)
+{
+    ck_block *block = builder->block;
+    node->block = block;
+    node->owner = builder->owner;
+    node->next = builder->before;
+    node->previous = node->next ? node->next->previous : block->last;
+    *(node->previous ? &node->previous->next : &block->first) = node;
+    *(node->next ? &node->next->previous : &block->last) = node;
+    if (!node->location.pointer)
+        node->location = builder->location;
+}
+
+void ck_node_remove(ck_node *node)
+{
+    *(node->previous ? &node->previous->next : &node->block->first) = node->next;
+    *(node->next ? &node->next->previous : &node->block->last) = node->previous;
+    node->block = NULL;
+    node->owner = NULL;
+    node->previous = NULL;
+    node->next = NULL;
+}
+
+ck_node *ck_build_list(ck_builder *builder, ck_op op, ck_dtype type, ck_node *const *operands)
+{
+    ck_node *node = ck_node_make(builder->pass, op, type);
+    for (; *operands; operands++)
+        ck_node_add_operand(node, *operands);
+    ck_node_insert(builder, node);
+    return node;
+}
+
+ck_node *ck_build_cast(ck_builder *builder, ck_dtype type, ck_node *value)
+{
+    return value->type == type ? value : ck_build(builder, CK_OP_CAST, type, value);
+}
+
+ck_node *ck_build_first(ck_builder *builder, int axis)
+{
+    ck_node *node = ck_build(builder, CK_OP_FIRST, CK_I64, NULL);
+    node->axis = axis;
+    return node;
+}
+
+ck_node *ck_build_coordinate(ck_builder *builder, int axis)
+{
+    ck_node *node = ck_build_first(builder, axis);
+    if (!builder->pass->axes[axis].is_scalar) {
+        node->op = CK_OP_COORDINATE;
+        node->axes = ck_axis_bit(axis);
+    }
+    return node;
+}
+
+ck_node *ck_build_reduce(ck_builder *builder, ck_op combine, ck_node *value, ck_axes over)
+{
+    ck_node *node = ck_build(builder, CK_OP_REDUCE, value->type, value);
+    node->combine = combine;
+    node->over = over;
+    node->axes &= ~over;
+    return node;
+}
+
+void ck_node_replace(ck_node *old, ck_node *replacement)
+{
+    for (ck_node *node = ck_node_following(old); node; node = ck_node_following(node)) {
+        if (node == replacement)
+            continue;
+        if (node->owner == NULL && old->owner != NULL)
+            return;
+        for (int at = 0; at < node->operand_count; at++) {
+            if (node->operands[at] == old)
+                node->operands[at] = replacement;
+        }
+        if (node->mask == old)
+            node->mask = replacement;
+    }
+}

@@ -1,0 +1,90 @@
+#include "codegen/ir/ir.h"
+
+#include <math.h>
+
+#define AS_INFO(id, name, operands) {name, operands},
+const ck_op_info ck_ops[CK_OP_COUNT] = {CK_OPS(AS_INFO)};
+
+ck_node *ck_node_following(const ck_node *node)
+{
+    if (node->body.first)
+        return node->body.first;
+    if (node->otherwise.first)
+        return node->otherwise.first;
+    for (; node; node = node->owner) {
+        if (node->next)
+            return node->next;
+        if (node->owner && node->block == &node->owner->body && node->owner->otherwise.first)
+            return node->owner->otherwise.first;
+    }
+    return NULL;
+}
+
+bool ck_node_is_inside(const ck_node *node, const ck_node *owner)
+{
+    for (const ck_node *around = node->owner; around; around = around->owner) {
+        if (around == owner)
+            return true;
+    }
+    return false;
+}
+
+ck_node *ck_axis_end(const ck_pass *pass, const ck_node *from, int axis)
+{
+    for (const ck_node *around = from->owner; around; around = around->owner) {
+        if (around->op == CK_OP_FOR && around->axis == axis)
+            return around->operands[1];
+    }
+    return pass->axes[axis].extent;
+}
+
+int64_t ck_tile_elements(const ck_pass *pass, ck_axes axes)
+{
+    int64_t elements = 1;
+    CK_EACH_AXIS (axis, axes) {
+        if (__builtin_mul_overflow(elements, pass->axes[axis].tile, &elements))
+            return INT64_MAX;
+    }
+    return elements;
+}
+
+bool ck_tensor_is_constant(const ck_pass *pass, const ck_tensor *tensor)
+{
+    if (tensor->is_aliased)
+        return false;
+    if (tensor->is_input)
+        return true;
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if ((node->op == CK_OP_STORE || node->op == CK_OP_ATOMIC) && node->tensor == tensor)
+            return false;
+    }
+    return true;
+}
+
+bool ck_node_is(const ck_node *node, double value)
+{
+    if (node->op != CK_OP_CONSTANT)
+        return false;
+    if (ck_is_float(node->type))
+        return node->constant.real == value && !signbit(node->constant.real) == !signbit(value);
+    if (node->type == CK_U64)
+        return (double)(uint64_t)node->constant.integer == value;
+    return (double)node->constant.integer == value;
+}
+
+ck_scalar ck_identity(ck_op combine, ck_dtype type)
+{
+    bool is_float = ck_is_float(type);
+    switch (combine) {
+    case CK_OP_MULTIPLY:
+        return is_float ? (ck_scalar){.real = 1} : (ck_scalar){.integer = 1};
+    case CK_OP_MIN:
+        return is_float ? (ck_scalar){.real = INFINITY} : ck_dtype_highest(type);
+    case CK_OP_MAX:
+        return is_float ? (ck_scalar){.real = -INFINITY} : ck_dtype_lowest(type);
+    case CK_OP_AND:
+        return ck_scalar_decode(type, UINT64_MAX);
+    default:
+        return (ck_scalar){0};
+    }
+}

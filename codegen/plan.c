@@ -1,0 +1,67 @@
+#include "codegen/plan.h"
+
+size_t ck_plan_bytes(const ck_plan *plan)
+{
+    return sizeof *plan + (size_t)plan->pass_count * sizeof plan->passes[0];
+}
+
+static int divisor_shift(int64_t divisor)
+{
+    return divisor > 1 ? 64 - __builtin_clzll((uint64_t)divisor - 1) : 0;
+}
+
+static int64_t run_step(const ck_step *step, int cores, const uint64_t *words)
+{
+    if (step->op == CK_STEP_CONSTANT)
+        return step->constant;
+    if (step->op == CK_STEP_CORES)
+        return cores;
+    int64_t left = (int64_t)words[step->left];
+    int64_t right = (int64_t)words[step->right];
+    int64_t product = 0;
+    switch (step->op) {
+    case CK_STEP_MULTIPLY:
+        return __builtin_mul_overflow(left, right, &product) ? INT64_MAX : product;
+    case CK_STEP_DIVIDE_UP:
+        return right > 0 ? ck_divide_up(left, right) : 0;
+    case CK_STEP_MIN:
+        return ck_min(left, right);
+    case CK_STEP_DIVISOR_MULTIPLIER:
+        /* Zero for a divisor of zero, whose quotients the language defines as zero. */
+        if (left <= 0 || left > INT64_C(1) << 31)
+            return 0;
+        return ck_divide_up(INT64_C(1) << (31 + divisor_shift(left)), left);
+    default:
+        return ck_min(divisor_shift(left), 31);
+    }
+}
+
+void ck_plan_evaluate(const ck_plan *plan, const ck_pass_plan *pass, int cores, uint64_t *words)
+{
+    for (int at = 0; at < pass->step_count; at++)
+        words[plan->word_count + at] = (uint64_t)run_step(&pass->steps[at], cores, words);
+}
+
+int ck_plan_step(ck_pass_plan *pass, int word_count, ck_step step)
+{
+    for (int at = 0; at < ck_min(pass->step_count, CK_MAX_STEPS); at++) {
+        const ck_step *old = &pass->steps[at];
+        if (old->op == step.op && old->constant == step.constant && old->left == step.left &&
+            old->right == step.right)
+            return word_count + at;
+    }
+    if (pass->step_count < CK_MAX_STEPS)
+        pass->steps[pass->step_count] = step;
+    return word_count + pass->step_count++;
+}
+
+int ck_plan_parameter(ck_pass_plan *pass, int word)
+{
+    for (int at = 0; at < ck_min(pass->parameter_count, CK_MAX_PARAMETERS); at++) {
+        if (pass->parameter_words[at] == word)
+            return at;
+    }
+    if (pass->parameter_count < CK_MAX_PARAMETERS)
+        pass->parameter_words[pass->parameter_count] = (int16_t)word;
+    return pass->parameter_count++;
+}

@@ -1,0 +1,83 @@
+/* How to launch a compiled kernel. A plan is plain data, stored beside the binary, so a cache hit needs no
+ * IR.
+ *
+ * A launch starts from a binding's words. Each of a pass's steps appends one more word; then the words that
+ * the pass names are its arguments. */
+#pragma once
+
+#include "protocol/dtype.h"
+
+enum {
+    CK_MAX_PASSES = 16,
+    CK_MAX_WORDS = 2048, /* of a binding */
+    CK_MAX_STEPS = 192,
+    CK_MAX_PARAMETERS = 256,
+    CK_MAX_MAPS = 12,
+    CK_MAX_MAP_RANK = 5,
+};
+
+/* On signed words. */
+typedef enum {
+    CK_STEP_CONSTANT,
+    CK_STEP_CORES,    /* the device's multiprocessors, or threads */
+    CK_STEP_MULTIPLY, /* saturates */
+    CK_STEP_DIVIDE_UP,
+    CK_STEP_MIN,
+    /* For d = left in 1..2^31 and n below 2^31: n / d is (n * multiplier) >> (31 + shift), in 64 bits. */
+    CK_STEP_DIVISOR_MULTIPLIER,
+    CK_STEP_DIVISOR_SHIFT,
+} ck_step_op;
+
+typedef struct {
+    int64_t constant;
+    int32_t op;
+    int16_t left;
+    int16_t right;
+} ck_step;
+
+/* A tensor as TMA sees it: innermost dimension first, a 128-byte swizzle, zeros outside. Strides are in
+ * elements, and the first is not read. A dimension of size 1 may have any stride, which the device replaces.
+ */
+typedef struct {
+    int16_t type; /* a ck_dtype */
+    int16_t rank;
+    int16_t address_word;
+    int16_t size_words[CK_MAX_MAP_RANK];
+    int16_t stride_words[CK_MAX_MAP_RANK];
+    int16_t box[CK_MAX_MAP_RANK];
+} ck_map_plan;
+
+/* On a GPU the entry takes the maps, by value, and then one argument of at most 8 bytes for each parameter;
+ * cubes and units are one-dimensional, and all shared memory is dynamic.
+ * On the CPU it is a ck_cpu_entry, a cube is a piece of work, and shared_bytes is each thread's workspace. */
+typedef struct {
+    char entry[16];
+    int32_t units;
+    int32_t shared_bytes;
+    int32_t cubes_word; /* nothing is launched when it is 0 */
+    int32_t step_count;
+    int32_t parameter_count;
+    int32_t map_count;
+    ck_step steps[CK_MAX_STEPS];
+    int16_t parameter_words[CK_MAX_PARAMETERS];
+    ck_map_plan maps[CK_MAX_MAPS];
+} ck_pass_plan;
+
+/* Runs the cubes from `first` up to `end`. The workspace is aligned to 64 bytes and holds anything. */
+typedef void ck_cpu_entry(const uint64_t *parameters, int64_t first, int64_t end, void *workspace);
+
+typedef struct {
+    uint64_t covered_tensors; /* bit n: a new binding.tensors[n] need not be zeroed */
+    int32_t word_count;       /* of the binding */
+    int32_t pass_count;
+    ck_pass_plan passes[];
+} ck_plan;
+
+size_t ck_plan_bytes(const ck_plan *plan);
+
+/* Runs the steps. `words` holds the binding's, with room for CK_MAX_STEPS more. */
+void ck_plan_evaluate(const ck_plan *plan, const ck_pass_plan *pass, int cores, uint64_t *words);
+
+/* For back ends. Both reuse an equal entry. Past the room they go on counting, which ck_compile refuses. */
+int ck_plan_step(ck_pass_plan *pass, int word_count, ck_step step); /* gives the step's word */
+int ck_plan_parameter(ck_pass_plan *pass, int word);                /* gives its place among the parameters */

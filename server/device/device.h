@@ -1,0 +1,76 @@
+/* A device, as its worker process (or a test) drives it. These calls block, from one thread. Work takes
+ * effect in the order given. After a `device_lost` error the device is of no more use to this process. */
+#pragma once
+
+#include "server/compiler/toolchain.h"
+
+typedef struct {
+    char id[32]; /* "cpu", "cuda:0", "sim:sm_90a" */
+    char name[128];
+    char target[16];
+    ck_toolchain toolchain;
+    uint64_t memory_bytes;
+    int cores;
+} ck_device_info;
+
+/* A slab of device memory. It outlives this process while another holds the descriptor. */
+typedef struct {
+    uint64_t address;
+    uint64_t bytes;
+    uint64_t handle;
+    int descriptor;
+} ck_slab;
+
+enum {
+    CK_SLAB_GRAIN_BYTES = 2 << 20
+};
+
+typedef struct ck_device ck_device;
+typedef struct ck_module ck_module;
+
+typedef struct {
+    /* `bytes` is a multiple of the grain. What a new slab holds is unspecified. Out of memory is `limit`. */
+    bool (*slab_create)(ck_device *device, uint64_t bytes, ck_slab *slab, ck_error *error);
+    /* Takes over the descriptor. */
+    bool (*slab_import)(ck_device *device, int descriptor, uint64_t bytes, ck_slab *slab, ck_error *error);
+    void (*slab_release)(ck_device *device, ck_slab *slab);
+
+    /* Both are done with the host's memory when they return. */
+    bool (*write)(ck_device *device, uint64_t to, const void *from, uint64_t bytes, ck_error *error);
+    bool (*read)(ck_device *device, void *to, uint64_t from, uint64_t bytes, ck_error *error);
+    bool (*zero)(ck_device *device, uint64_t to, uint64_t bytes, ck_error *error);
+    bool (*copy)(ck_device *device, uint64_t to, uint64_t from, uint64_t bytes, ck_error *error);
+
+    /* Keeps its own copy of the plan. NULL on failure. */
+    ck_module *(*module_load)(ck_device *device, const void *binary, size_t bytes, const ck_plan *plan,
+                              ck_error *error);
+    void (*module_unload)(ck_device *device, ck_module *module);
+
+    /* May be NULL. Tells a checking device the only bytes that the next launch may touch: pairs of a first
+     * address and an end. */
+    void (*permit)(ck_device *device, const uint64_t (*ranges)[2], int count);
+    /* Queues every pass. `words` are a binding's, with the addresses set. */
+    bool (*launch)(ck_device *device, ck_module *module, const uint64_t *words, ck_error *error);
+    bool (*synchronize)(ck_device *device, ck_error *error);
+
+    /* The device's time for the work queued between the two; stopping waits for it. */
+    bool (*timer_start)(ck_device *device, ck_error *error);
+    bool (*timer_stop)(ck_device *device, double *seconds, ck_error *error);
+
+    void (*close)(ck_device *device);
+} ck_device_calls;
+
+/* Each kind of device starts with this. */
+struct ck_device {
+    const ck_device_calls *calls;
+    ck_device_info info;
+};
+
+/* NULL on failure: `not_found` for an id that names nothing, `unsupported` with what is missing. */
+ck_device *ck_device_open(const char *id, ck_error *error);
+
+/* The GPUs of this machine, without making a context. With none, `why_none` says what is missing. */
+int ck_device_list_gpus(ck_device_info *devices, int capacity, ck_error *why_none);
+
+/* For ck_device_open. */
+ck_device *ck_cpu_device_open(ck_error *error);

@@ -1,0 +1,27 @@
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+if(NOT CMOCKA_FOUND)
+  message(STATUS "cmocka was not found: the tests are left out")
+  return()
+endif()
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# Makes each test_NAME.c in a folder the cmocka program FOLDER_NAME, linked with the given libraries.
+function(cubek_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/test_*.c)
+  foreach(source ${sources})
+    get_filename_component(stem ${source} NAME_WE)
+    string(REGEX REPLACE "^test" ${folder} name ${stem})
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE PkgConfig::CMOCKA ${ARGN})
+    add_test(NAME ${name} COMMAND ${name})
+  endforeach()
+endfunction()
+
+cubek_tests(base cubek_base)
+
+cubek_tests(protocol cubek_protocol)
+
+cubek_tests(frontend cubek_codegen)
+
+cubek_tests(passes cubek_codegen)
