@@ -1,0 +1,105 @@
+/* Runs a kernel in this process, on the reference evaluator and on a device, and compares the two. Link with
+ * cubek_harness. Most tests are a table:
+ *
+ *     static const ck_trial_row rows[] = {
+ *         {"transposed b", CK_JSON({"kernel": "matmul"}), "a=bf16[130,200] b=bf16[200,264]:T"},
+ *     };
+ *     int main(void) { return ck_trial_run_rows("cpu", rows, CK_LENGTH(rows)); }
+ *
+ * `params` are those of a `run` request, with only the scalars in `args`. `tensors` lists the inputs, and any
+ * outputs to be given as buffers, as NAME=TYPE[SHAPE] with any of these after it:
+ *
+ *     :T               the last two dimensions are swapped in memory
+ *     :pad(3)          each run of the innermost dimension is followed by 3 unused elements
+ *     :flip(0)         that dimension runs backwards
+ *     :strides(0,-2)   these strides, in elements
+ *     :offset(1)       that many unused elements come first
+ *     :same(x)         shares the storage of the earlier tensor x, and with it the values
+ *     :range(-3,9)     random values from here to there; for integers both ends are included
+ *     :data(1,nan,-2)  these values in row-major order, repeated as needed
+ *
+ * Values are otherwise random, seeded by the tensor's name: floats in -1..1, integers over their whole type.
+ * Unused elements hold NaNs, and it is a fault if a run changes them, an input, or the bytes beside a tensor.
+ */
+#pragma once
+
+#include "codegen/compile.h"
+#include "codegen/reference/compare.h"
+#include "server/compiler/toolchain.h"
+
+/* JSON without escaped quotes. */
+#define CK_JSON(...) #__VA_ARGS__
+
+typedef struct {
+    const char *name;
+    const char *params;
+    const char *tensors;
+} ck_trial_row;
+
+/* The three copies of every tensor. */
+typedef enum {
+    CK_TRIAL_INITIAL,  /* what each run starts from; a test may change it after binding */
+    CK_TRIAL_EXPECTED, /* after ck_trial_run_reference */
+    CK_TRIAL_ACTUAL,   /* after ck_trial_run_device or ck_trial_run_rewritten */
+    CK_TRIAL_COPY_COUNT
+} ck_trial_copy;
+
+typedef struct {
+    const char *name;
+    ck_view view;
+    size_t start; /* of its storage, in bytes from the start of each copy */
+    size_t bytes;
+} ck_trial_tensor;
+
+/* Start with `CK_AUTO(ck_trial) trial = {0};`. A step that gives false has filled `error`. */
+typedef struct {
+    ck_arena arena;
+    ck_error error;
+    uint64_t seed;      /* may be set before binding, for other random values */
+    const char *device; /* as given to ck_trial_bind */
+
+    ck_instance instance;
+    ck_binding binding;
+    ck_trial_tensor *tensors; /* one for each of the binding's */
+    unsigned char *memory[CK_TRIAL_COPY_COUNT];
+    size_t memory_bytes;
+
+    ck_program program; /* after ck_trial_compile */
+    ck_binary binary;   /* after ck_trial_build */
+} ck_trial;
+
+void ck_trial_release(ck_trial *trial);
+
+/* Parses, binds and fills the tensors. `device` is an id ("cpu", "sim:sm_90a", "cuda:0"), or a bare target
+ * ("sm_90a"), which can be built with NVRTC but not run. */
+bool ck_trial_bind(ck_trial *trial, const char *device, const char *params, const char *tensors);
+/* The same with no memory behind the tensors, so that any shape can be compiled. Nothing can be run. */
+bool ck_trial_bind_shapes(ck_trial *trial, const char *device, const char *params, const char *tensors);
+
+/* Each does the earlier steps of compile, build, run that have not been done yet. A device is opened once in
+ * a process, and again after a failure on it. New outputs that the plan calls covered start as garbage. */
+bool ck_trial_compile(ck_trial *trial);
+bool ck_trial_build(ck_trial *trial);
+bool ck_trial_run_device(ck_trial *trial);
+
+bool ck_trial_run_reference(ck_trial *trial);
+/* Checks each pass, applies `rewrite` (such as ck_passes_run) and interprets what comes of it. */
+bool ck_trial_run_rewritten(ck_trial *trial, bool (*rewrite)(ck_pass *pass, ck_error *error));
+
+/* Compares the actual with the expected, by the tolerances of ck_tolerance_find. */
+bool ck_trial_compare(ck_trial *trial);
+
+/* Runs a bound trial on the reference evaluator and on its device, and compares. */
+bool ck_trial_check(ck_trial *trial);
+
+/* Makes each row a cmocka test of ck_trial_check, and gives the number that failed. The environment variable
+ * CUBEK_TEST_FILTER, a pattern with * and ?, picks rows by name. */
+int ck_trial_run_rows(const char *device, const ck_trial_row *rows, size_t count);
+
+/* Aborts if there is none of that name. */
+const ck_trial_tensor *ck_trial_tensor_find(const ck_trial *trial, const char *name);
+/* Elements are numbered in row-major order. */
+void *ck_trial_address(const ck_trial *trial, ck_trial_copy copy, const char *name, int64_t element);
+double ck_trial_get(const ck_trial *trial, ck_trial_copy copy, const char *name, int64_t element);
+/* Sets an initial value. */
+void ck_trial_set(ck_trial *trial, const char *name, int64_t element, double value);
