@@ -27,6 +27,7 @@ endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 
 # A static library of every C file under the given folders.
 function(cubek_library name)
@@ -39,7 +40,7 @@ cubek_library(cubek_base base)
 target_link_libraries(cubek_base PUBLIC PkgConfig::CJSON m)
 
 cubek_library(cubek_protocol protocol)
-target_link_libraries(cubek_protocol PUBLIC cubek_base)
+target_link_libraries(cubek_protocol PUBLIC cubek_base PkgConfig::SODIUM)
 
 add_subdirectory(kernels)
 

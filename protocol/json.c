@@ -1,0 +1,304 @@
+#include "protocol/json.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "protocol/number.h"
+
+enum {
+    LEAST_INEXACT_DIGITS = 16 /* the length of 2^53 */
+};
+
+typedef struct {
+    const char *start;
+    const char *at;
+    const char *end;
+} scanner;
+
+static bool refuse(const scanner *scan, const char *cause, ck_error *error)
+{
+    ck_location location = {.column = (int)ck_min(scan->at - scan->start + 1, INT32_MAX)};
+    return ck_fail_at(error, CK_ERROR_INVALID_REQUEST, location, "not valid JSON at byte %d: %s",
+                      location.column, cause);
+}
+
+/* The length of the well-formed UTF-8 sequence that starts here with a byte past ASCII, or 0. */
+static int character_bytes(const scanner *scan)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)scan->at;
+    int count = __builtin_clz(~((uint32_t)bytes[0] << 24));
+    if (count < 2 || count > 4 || count > scan->end - scan->at)
+        return 0;
+    uint32_t code = bytes[0] & (0x7FU >> count);
+    for (int at = 1; at < count; at++) {
+        if ((bytes[at] & 0xC0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[at] & 0x3FU);
+    }
+    bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
+    return code >= least[count] && code <= 0x10FFFF && !is_surrogate ? count : 0;
+}
+
+/* From an opening quote to just after the closing one. */
+static bool skip_string(scanner *scan, ck_error *error)
+{
+    const char *at = scan->at + 1;
+    while (at < scan->end && *at != '"') {
+        unsigned char byte = (unsigned char)*at;
+        if (byte > 0 && byte < 0x80 && byte != '\\') {
+            at++;
+            continue;
+        }
+        scan->at = at;
+        if (byte == 0 || (scan->end - at >= 6 && memcmp(at, "\\u0000", 6) == 0))
+            return refuse(scan, "a string holds a zero character", error);
+        int bytes = byte == '\\' ? (int)ck_min(2, scan->end - at) : character_bytes(scan);
+        if (bytes == 0)
+            return refuse(scan, "the text is not UTF-8", error);
+        at += bytes;
+    }
+    scan->at = at + (at < scan->end);
+    return true;
+}
+
+static bool starts_number(char character)
+{
+    return character == '-' || isdigit((unsigned char)character);
+}
+
+/* Passes over a number, and says whether it is an integer that a double may not hold. */
+static bool skip_number(scanner *scan)
+{
+    const char *first = scan->at;
+    bool is_integer = true;
+    for (scan->at++; scan->at < scan->end; scan->at++) {
+        if (isdigit((unsigned char)*scan->at))
+            continue;
+        if (!*scan->at || !strchr(".eE+-", *scan->at))
+            break;
+        is_integer = false;
+    }
+    return is_integer && scan->at - first >= LEAST_INEXACT_DIGITS;
+}
+
+/* Runs before cJSON, so that a text past a limit costs no memory. */
+static bool survey(scanner scan, const ck_json_limits *limits, bool *has_long_integer, ck_error *error)
+{
+    int64_t depth = 0;
+    int64_t values = 1;
+    while (scan.at < scan.end) {
+        char character = *scan.at;
+        if (character == '"') {
+            if (!skip_string(&scan, error))
+                return false;
+        } else if (starts_number(character)) {
+            *has_long_integer |= skip_number(&scan);
+        } else if (character == '\0') {
+            return refuse(&scan, "a zero byte (the text must be UTF-8, not UTF-16)", error);
+        } else {
+            bool opens = character == '[' || character == '{';
+            depth += opens - (character == ']' || character == '}');
+            values += opens || character == ',';
+            scan.at++;
+        }
+        if (limits && depth > limits->depth)
+            return ck_fail(error, CK_ERROR_LIMIT,
+                           "the message is nested deeper than the limit json_depth (%ld)",
+                           (long)limits->depth);
+        if (limits && values > limits->values)
+            return ck_fail(error, CK_ERROR_LIMIT,
+                           "the message has more values than the limit json_values (%ld); send large tensors "
+                           "as base64, bytes or fd",
+                           (long)limits->values);
+    }
+    return true;
+}
+
+/* The tree's numbers, depth first, are the text's numbers in order. */
+static void keep_spellings(cJSON *json, scanner *scan)
+{
+    if (cJSON_IsNumber(json)) {
+        ck_error unused;
+        while (!starts_number(*scan->at)) {
+            if (*scan->at == '"')
+                skip_string(scan, &unused);
+            else
+                scan->at++;
+        }
+        const char *first = scan->at;
+        if (skip_number(scan))
+            json->valuestring = strndup(first, (size_t)(scan->at - first));
+    }
+    for (cJSON *child = json->child; child; child = child->next)
+        keep_spellings(child, scan);
+}
+
+static const char *likely_cause(const scanner *scan)
+{
+    const char *word = scan->at + (scan->at < scan->end && *scan->at == '-');
+    if (scan->end - word >= 3 && (memcmp(word, "NaN", 3) == 0 || memcmp(word, "Inf", 3) == 0))
+        return "write NaN and the infinities as the strings \"nan\", \"inf\" and \"-inf\"";
+    return scan->end - scan->at <= 1 ? "it ends too soon, or with the wrong character" : "unexpected text";
+}
+
+cJSON *ck_json_parse(const char *text, size_t length, const ck_json_limits *limits, ck_error *error)
+{
+    scanner whole = {text, text, text + length};
+    bool has_long_integer = false;
+    if (!survey(whole, limits, &has_long_integer, error))
+        return NULL;
+    scanner rest = whole;
+    cJSON *json = cJSON_ParseWithLengthOpts(text, length, &rest.at, false);
+    while (json && rest.at < rest.end && isspace((unsigned char)*rest.at))
+        rest.at++;
+    if (!json || rest.at < rest.end) {
+        refuse(&rest, json ? "text follows the value" : likely_cause(&rest), error);
+        cJSON_Delete(json);
+        return NULL;
+    }
+    if (has_long_integer)
+        keep_spellings(json, &whole);
+    return json;
+}
+
+void ck_json_write_string(ck_text *text, const char *string)
+{
+    ck_text_add(text, "\"");
+    for (const char *at = string; *at;) {
+        const char *plain = at;
+        while ((unsigned char)*at >= ' ' && *at != '"' && *at != '\\')
+            at++;
+        ck_text_append(text, plain, (size_t)(at - plain));
+        if (*at == '"' || *at == '\\' || *at == '\n')
+            ck_text_append(text, (char[]){'\\', (char)(*at == '\n' ? 'n' : *at)}, 2);
+        else if (*at)
+            ck_text_format(text, "\\u%04x", *at);
+        at += *at != '\0';
+    }
+    ck_text_add(text, "\"");
+}
+
+static void write_number(ck_text *text, const cJSON *json)
+{
+    if (json->valuestring)
+        ck_text_add(text, json->valuestring);
+    else if (isinf(json->valuedouble))
+        ck_text_add(text, json->valuedouble > 0 ? "1e999" : "-1e999");
+    else
+        ck_scalar_write_json(text, CK_F64, (ck_scalar){.real = json->valuedouble});
+}
+
+static void write_children(ck_text *text, const cJSON *json)
+{
+    bool is_object = cJSON_IsObject(json);
+    ck_text_add(text, is_object ? "{" : "[");
+    for (const cJSON *child = json->child; child; child = child->next) {
+        if (is_object) {
+            ck_json_write_string(text, child->string);
+            ck_text_add(text, ":");
+        }
+        ck_json_write(text, child);
+        if (child->next)
+            ck_text_add(text, ",");
+    }
+    ck_text_add(text, is_object ? "}" : "]");
+}
+
+void ck_json_write(ck_text *text, const cJSON *json)
+{
+    if (cJSON_IsObject(json) || cJSON_IsArray(json))
+        write_children(text, json);
+    else if (cJSON_IsString(json))
+        ck_json_write_string(text, json->valuestring);
+    else if (cJSON_IsNumber(json))
+        write_number(text, json);
+    else if (cJSON_IsRaw(json))
+        ck_text_add(text, json->valuestring);
+    else if (cJSON_IsBool(json))
+        ck_text_add(text, cJSON_IsTrue(json) ? "true" : "false");
+    else
+        ck_text_add(text, "null");
+}
+
+const cJSON *ck_json_get(const cJSON *object, const char *key)
+{
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+}
+
+const char *ck_json_pointer(ck_arena *arena, const char *parent, const char *key)
+{
+    char *pointer = ck_arena_allocate(arena, strlen(parent) + 2 * strlen(key) + 2);
+    char *end = stpcpy(stpcpy(pointer, parent), "/");
+    for (const char *at = key; *at; at++) {
+        if (*at == '~' || *at == '/')
+            end = stpcpy(end, *at == '~' ? "~0" : "~1");
+        else
+            *end++ = *at;
+    }
+    return pointer;
+}
+
+static void describe_types(ck_text *text, int types)
+{
+    static const struct {
+        int type;
+        const char *name;
+    } names[] = {{cJSON_True, "true or false"},
+                 {cJSON_Number, "a number"},
+                 {cJSON_String, "a string"},
+                 {cJSON_Array, "a list"},
+                 {cJSON_Object, "an object"}};
+    for (size_t at = 0; at < CK_LENGTH(names); at++) {
+        if (types & names[at].type)
+            ck_text_format(text, "%s%s", text->length ? " or " : "", names[at].name);
+    }
+}
+
+/* Says what is wrong with a member that matches `field`, or no field at all. */
+static bool refuse_member(const cJSON *member, const char *pointer, const ck_json_field *field,
+                          const ck_json_field *fields, size_t count, ck_error *error)
+{
+    CK_AUTO(ck_arena) arena = {0};
+    CK_AUTO(ck_text) list = {0};
+    ck_location location = {.pointer = ck_json_pointer(&arena, pointer, member->string)};
+    if (!field) {
+        for (size_t at = 0; at < count; at++)
+            ck_text_format(&list, "%s%s", at ? ", " : "", fields[at].key);
+        return ck_fail_at(error, CK_ERROR_INVALID_REQUEST, location,
+                          "unknown key '%s'; the keys here are: %s", member->string,
+                          count ? list.data : "none");
+    }
+    if (member->type & (field->types | cJSON_NULL))
+        return ck_fail_at(error, CK_ERROR_INVALID_REQUEST, location, "'%s' is given twice", member->string);
+    describe_types(&list, field->types);
+    return ck_fail_at(error, CK_ERROR_INVALID_REQUEST, location, "'%s' must be %s", member->string,
+                      list.data);
+}
+
+bool ck_json_read_fields(const cJSON *object, const char *pointer, const ck_json_field *fields, size_t count,
+                         const cJSON **values, ck_error *error)
+{
+    ck_location location = {.pointer = pointer};
+    for (size_t at = 0; at < count; at++)
+        values[at] = NULL;
+    if (object && !cJSON_IsObject(object))
+        return ck_fail_at(error, CK_ERROR_INVALID_REQUEST, location, "expected an object");
+    for (const cJSON *member = object ? object->child : NULL; member; member = member->next) {
+        size_t at = 0;
+        while (at < count && strcmp(fields[at].key, member->string) != 0)
+            at++;
+        if (at == count || values[at] || !(member->type & (fields[at].types | cJSON_NULL)))
+            return refuse_member(member, pointer, at < count ? &fields[at] : NULL, fields, count, error);
+        values[at] = member;
+    }
+    for (size_t at = 0; at < count; at++) {
+        if (cJSON_IsNull(values[at]))
+            values[at] = NULL;
+        if (!values[at] && fields[at].is_required)
+            return ck_fail_at(error, CK_ERROR_INVALID_REQUEST, location, "'%s' is missing", fields[at].key);
+    }
+    return true;
+}
