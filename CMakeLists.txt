@@ -47,5 +47,18 @@ add_subdirectory(kernels)
 cubek_library(cubek_codegen codegen)
 target_link_libraries(cubek_codegen PUBLIC cubek_protocol cubek_kernels)
 
+include(cmake/cuda.cmake)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+file(GLOB device_sources CONFIGURE_DEPENDS server/compiler/*.c server/device/*.c)
+add_library(cubek_device STATIC ${device_sources})
+target_link_libraries(cubek_device PUBLIC cubek_codegen PkgConfig::SODIUM Threads::Threads ${CMAKE_DL_LIBS})
+if(CUBEK_HAVE_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS server/compiler/nvrtc/*.c server/device/cuda/*.c server/simulator/*.c)
+  target_sources(cubek_device PRIVATE ${cuda_sources})
+  target_include_directories(cubek_device SYSTEM PUBLIC ${CUBEK_CUDA_INCLUDE} ${CUBEK_NVRTC_INCLUDE})
+  target_compile_definitions(cubek_device PUBLIC CK_HAVE_CUDA
+    PRIVATE CK_NVRTC_SONAME="${CUBEK_NVRTC_SONAME}" CK_NVRTC_FOLDER="${CUBEK_NVRTC_FOLDER}")
+endif()
+
 enable_testing()
 add_subdirectory(tests)

@@ -1,0 +1,46 @@
+#include "server/compiler/toolchain.h"
+
+#include "server/compiler/host.h"
+#include "server/compiler/nvrtc/nvrtc.h"
+#include "server/compiler/without_cuda.h"
+
+/* Kernels read neither errno nor the exception flags, so giving those up changes no value. The code relies on
+ * wrapping integers, on any aliasing, and on products being fused only where it says so. */
+static const ck_host_compiler cpu_compiler = {
+    .command = "cc",
+    .package = "a C compiler (gcc or clang)",
+    .options = (const char *const[]){"-x", "c", "-std=gnu11", "-O2", CK_THIS_PROCESSOR, "-fPIC",
+                                     "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing",
+                                     "-fwrapv", "-ffp-contract=off", "-w", "-Wno-psabi", NULL},
+    .libraries = (const char *const[]){"-lm", NULL},
+};
+
+static bool build_for_cpu(ck_arena *arena, const ck_program *program, ck_binary *binary, ck_error *error)
+{
+    const char *source = ck_arena_format(arena, "%s%s", program->prelude, program->source);
+    return ck_host_build(arena, &cpu_compiler, source, binary, error);
+}
+
+bool ck_toolchain_identity(ck_arena *arena, ck_toolchain toolchain, const char **identity, ck_error *error)
+{
+    if (toolchain == CK_TOOLCHAIN_CPU)
+        return ck_host_identity(arena, &cpu_compiler, "", identity, error);
+#ifdef CK_HAVE_CUDA
+    if (toolchain == CK_TOOLCHAIN_NVRTC)
+        return ck_nvrtc_identity(arena, identity, error);
+#endif
+    return ck_fail_without_cuda(error, toolchain == CK_TOOLCHAIN_NVRTC ? "NVRTC" : "the simulator");
+}
+
+bool ck_toolchain_build(ck_arena *arena, ck_toolchain toolchain, const ck_target *target,
+                        const ck_program *program, ck_binary *binary, ck_error *error)
+{
+    *binary = (ck_binary){.log = "", .report = program->report};
+    if (toolchain == CK_TOOLCHAIN_CPU)
+        return build_for_cpu(arena, program, binary, error);
+#ifdef CK_HAVE_CUDA
+    if (toolchain == CK_TOOLCHAIN_NVRTC)
+        return ck_nvrtc_build(arena, target, program, binary, error);
+#endif
+    return ck_fail_without_cuda(error, ck_arena_format(arena, "the compiler for %s", target->name));
+}

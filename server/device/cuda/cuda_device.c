@@ -1,0 +1,89 @@
+/* A device's context, its one stream, and its timer. */
+#include <stdlib.h>
+
+#include "server/device/cuda/internal.h"
+
+static void permit(ck_device *device, const uint64_t (*ranges)[2], int count)
+{
+    ck_cuda_enter(device)->driver->permit(ranges, count);
+}
+
+static bool synchronize(ck_device *device, ck_error *error)
+{
+    const ck_cuda_device *cuda = ck_cuda_enter(device);
+    return CK_CUDA(cuda->driver, error, cuStreamSynchronize, cuda->stream);
+}
+
+static bool timer_start(ck_device *device, ck_error *error)
+{
+    const ck_cuda_device *cuda = ck_cuda_enter(device);
+    return CK_CUDA(cuda->driver, error, cuEventRecord, cuda->started, cuda->stream);
+}
+
+static bool timer_stop(ck_device *device, double *seconds, ck_error *error)
+{
+    const ck_cuda_device *cuda = ck_cuda_enter(device);
+    float milliseconds = 0;
+    if (!CK_CUDA(cuda->driver, error, cuEventRecord, cuda->stopped, cuda->stream) ||
+        !CK_CUDA(cuda->driver, error, cuEventSynchronize, cuda->stopped) ||
+        !CK_CUDA(cuda->driver, error, cuEventElapsedTime, &milliseconds, cuda->started, cuda->stopped))
+        return false;
+    *seconds = milliseconds / 1e3;
+    return true;
+}
+
+static void close_device(ck_device *device)
+{
+    ck_cuda_device *cuda = ck_cuda_enter(device);
+    if (cuda->stopped)
+        cuda->driver->cuEventDestroy(cuda->stopped);
+    if (cuda->started)
+        cuda->driver->cuEventDestroy(cuda->started);
+    if (cuda->stream)
+        cuda->driver->cuStreamDestroy(cuda->stream);
+    if (cuda->context)
+        cuda->driver->cuDevicePrimaryCtxRelease(cuda->handle);
+    free(cuda);
+}
+
+#define COMMON_CALLS                                                                              \
+    .slab_create = ck_cuda_slab_create, .slab_import = ck_cuda_slab_import,                       \
+    .slab_release = ck_cuda_slab_release, .write = ck_cuda_write, .read = ck_cuda_read,           \
+    .zero = ck_cuda_zero, .copy = ck_cuda_copy, .module_load = ck_cuda_module_load,               \
+    .module_unload = ck_cuda_module_unload, .launch = ck_cuda_launch, .synchronize = synchronize, \
+    .timer_start = timer_start, .timer_stop = timer_stop, .close = close_device
+
+static const ck_device_calls gpu_calls = {COMMON_CALLS};
+static const ck_device_calls checking_calls = {COMMON_CALLS, .permit = permit};
+
+static bool start(ck_cuda_device *cuda, int ordinal, ck_error *error)
+{
+    const ck_cuda_driver *driver = cuda->driver;
+    int count = 0;
+    if (!ck_cuda_count(driver, &count, error))
+        return false;
+    if (ordinal >= count)
+        return ck_fail(error, CK_ERROR_NOT_FOUND, "there is no device 'cuda:%d': the driver finds %d GPUs",
+                       ordinal, count);
+    return ck_cuda_identify(driver, ordinal, &cuda->handle, &cuda->base.info, error) &&
+           CK_CUDA(driver, error, cuDevicePrimaryCtxRetain, &cuda->context, cuda->handle) &&
+           CK_CUDA(driver, error, cuCtxSetCurrent, cuda->context) &&
+           CK_CUDA(driver, error, cuStreamCreate, &cuda->stream, CU_STREAM_NON_BLOCKING) &&
+           CK_CUDA(driver, error, cuEventCreate, &cuda->started, CU_EVENT_DEFAULT) &&
+           CK_CUDA(driver, error, cuEventCreate, &cuda->stopped, CU_EVENT_DEFAULT);
+}
+
+ck_device *ck_cuda_device_open(const ck_cuda_driver *driver, int ordinal, ck_error *error)
+{
+    ck_cuda_device *cuda = calloc(1, sizeof *cuda);
+    if (!cuda) {
+        ck_error_set(error, CK_ERROR_LIMIT, (ck_location){0}, "the host is out of memory");
+        return NULL;
+    }
+    cuda->base.calls = driver->permit ? &checking_calls : &gpu_calls;
+    cuda->driver = driver;
+    if (start(cuda, ordinal, error))
+        return &cuda->base;
+    close_device(&cuda->base);
+    return NULL;
+}

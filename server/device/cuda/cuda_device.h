@@ -1,0 +1,12 @@
+/* A device behind a table of CUDA driver calls: a GPU, or a simulated one. */
+#pragma once
+
+#include "server/device/cuda/driver.h"
+#include "server/device/device.h"
+
+ck_device *ck_cuda_device_open(const ck_cuda_driver *driver, int ordinal, ck_error *error);
+int ck_cuda_device_list(const ck_cuda_driver *driver, ck_device_info *devices, int capacity,
+                        ck_error *why_none);
+
+/* The latest target whose binaries run on a chip of that compute capability and shared memory, or NULL. */
+const ck_target *ck_cuda_target(int major, int minor, int shared_bytes);

@@ -1,0 +1,42 @@
+/* What the files of the CUDA device share. */
+#pragma once
+
+#include "server/device/cuda/cuda_device.h"
+
+typedef struct {
+    ck_device base;
+    const ck_cuda_driver *driver;
+    CUdevice handle;
+    CUcontext context;
+    CUstream stream;
+    CUevent started;
+    CUevent stopped;
+} ck_cuda_device;
+
+/* Every call starts with this, since a process may have several devices open. */
+static inline ck_cuda_device *ck_cuda_enter(ck_device *device)
+{
+    ck_cuda_device *cuda = (ck_cuda_device *)device;
+    cuda->driver->cuCtxSetCurrent(cuda->context);
+    return cuda;
+}
+
+/* identify.c */
+bool ck_cuda_count(const ck_cuda_driver *driver, int *count, ck_error *error);
+bool ck_cuda_identify(const ck_cuda_driver *driver, int ordinal, CUdevice *handle, ck_device_info *info,
+                      ck_error *error);
+
+/* memory.c */
+bool ck_cuda_slab_create(ck_device *device, uint64_t bytes, ck_slab *slab, ck_error *error);
+bool ck_cuda_slab_import(ck_device *device, int descriptor, uint64_t bytes, ck_slab *slab, ck_error *error);
+void ck_cuda_slab_release(ck_device *device, ck_slab *slab);
+bool ck_cuda_write(ck_device *device, uint64_t to, const void *from, uint64_t bytes, ck_error *error);
+bool ck_cuda_read(ck_device *device, void *to, uint64_t from, uint64_t bytes, ck_error *error);
+bool ck_cuda_zero(ck_device *device, uint64_t to, uint64_t bytes, ck_error *error);
+bool ck_cuda_copy(ck_device *device, uint64_t to, uint64_t from, uint64_t bytes, ck_error *error);
+
+/* launch.c */
+ck_module *ck_cuda_module_load(ck_device *device, const void *binary, size_t bytes, const ck_plan *plan,
+                               ck_error *error);
+void ck_cuda_module_unload(ck_device *device, ck_module *module);
+bool ck_cuda_launch(ck_device *device, ck_module *module, const uint64_t *words, ck_error *error);

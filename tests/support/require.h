@@ -1,0 +1,26 @@
+/* For tests that need what a machine may lack. Include it after cmocka.h. */
+#pragma once
+
+#include <stdlib.h>
+
+#include "server/compiler/toolchain.h"
+
+/* Skips the test when the toolchain is missing, or fails it when CUBEK_REQUIRE_NVRTC is set, as CI has it.
+ * Call it before the test allocates anything: a skip does not return. */
+static inline void ck_require_toolchain(ck_toolchain toolchain)
+{
+    static bool was_found[CK_TOOLCHAIN_SIMULATOR + 1];
+    if (was_found[toolchain])
+        return;
+    ck_arena arena = {0};
+    ck_error error = {0};
+    const char *identity = NULL;
+    was_found[toolchain] = ck_toolchain_identity(&arena, toolchain, &identity, &error);
+    ck_arena_release(&arena);
+    if (was_found[toolchain])
+        return;
+    if (getenv("CUBEK_REQUIRE_NVRTC") || error.kind != CK_ERROR_UNSUPPORTED)
+        fail_msg("%s", error.message);
+    print_message("%s\n", error.message);
+    skip();
+}
