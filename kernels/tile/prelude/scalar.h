@@ -233,7 +233,7 @@ UNARY_FN(u64, u64_from_f64, f64, x != x ? 0 : __double2ull_rz(x))
     {                                                                        \
         const bool is_low = x <= (F)(least);                                 \
         const bool is_high = x >= 2 * (F)((greatest) / 2 + 1);               \
-        const I inside = (I)(is_low | is_high | (x != x) ? 0 : x);           \
+        const I inside = (I)((is_low | is_high | (x != x)) ? 0 : x);         \
         return inside | (is_low ? (least) : 0) | (is_high ? (greatest) : 0); \
     }
 
