@@ -46,6 +46,9 @@ add_subdirectory(kernels)
 
 cubek_library(cubek_codegen codegen)
 target_link_libraries(cubek_codegen PUBLIC cubek_protocol cubek_kernels)
+# Every test waits on the reference evaluator, so it is optimised in a debug build too.
+file(GLOB reference_sources codegen/reference/*.c)
+set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -O2)
 
 include(cmake/cuda.cmake)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)

@@ -1,0 +1,89 @@
+/* The inside of the reference evaluator.
+ *
+ * A value is an array with one ck_scalar for each element of its tile, the highest axis running fastest. It
+ * holds only the coordinates before each axis's end, so a tail is simply a smaller tile. */
+#pragma once
+
+#include "base/text.h"
+#include "codegen/ir/ir.h"
+
+enum {
+    CK_MACHINE_TEMPORARIES = 8
+};
+
+typedef struct {
+    const ck_pass *pass;
+    const uint64_t *words;
+    bool checks_claims;
+    ck_error *error;
+
+    int64_t first[CK_MAX_AXES]; /* of the current tile */
+    int64_t count[CK_MAX_AXES];
+    ck_scalar **values;    /* by node id */
+    ck_scalar **variables; /* by variable id */
+
+    ck_text temporaries[CK_MACHINE_TEMPORARIES];
+    int temporaries_taken; /* none at the start of each node */
+} ck_machine;
+
+/* The order of an array's axes: three sets, the outermost first, each in rising order. */
+typedef struct {
+    ck_axes outer;
+    ck_axes middle;
+    ck_axes inner;
+} ck_order;
+
+typedef struct {
+    const ck_scalar *elements;
+    ck_axes axes;
+} ck_tile;
+
+static inline ck_tile ck_machine_tile(const ck_machine *machine, const ck_node *node)
+{
+    return (ck_tile){machine->values[node->id], node->axes};
+}
+
+/* tiles.c */
+
+int64_t ck_machine_elements(const ck_machine *machine, ck_axes axes);
+ck_scalar *ck_machine_temporary(ck_machine *machine, ck_axes axes);
+
+/* Copies an array into another order, repeating it along the axes that it lacks. */
+void ck_machine_rearrange(const ck_machine *machine, const ck_scalar *from, ck_order from_order,
+                          ck_scalar *to, ck_order to_order);
+/* The tile in that order: itself where it already is, else a temporary. */
+const ck_scalar *ck_machine_arranged(ck_machine *machine, ck_tile tile, ck_order order);
+/* A node's value with these axes, which include its own. NULL for no node. */
+const ck_scalar *ck_machine_spread(ck_machine *machine, const ck_node *node, ck_axes axes);
+/* Each element's place along one axis, in a temporary. */
+const ck_scalar *ck_machine_places(ck_machine *machine, int axis, ck_axes axes);
+
+/* arithmetic.c */
+
+/* What an element of this type would hold: integers wrap, and floats round. */
+ck_scalar ck_reference_settle(ck_dtype type, ck_scalar value);
+/* An operation on two elements of one type. */
+ck_scalar ck_reference_combine(ck_op op, ck_dtype type, ck_scalar left, ck_scalar right);
+bool ck_reference_less(ck_dtype type, ck_scalar left, ck_scalar right);
+void ck_machine_map(ck_machine *machine, const ck_node *node, ck_scalar *result);
+
+/* across.c: the operations that run across an axis. */
+
+void ck_machine_reduce(ck_machine *machine, const ck_node *node, ck_scalar *result);
+void ck_machine_scan(ck_machine *machine, const ck_node *node, ck_scalar *result);
+void ck_machine_arg(ck_machine *machine, const ck_node *node, ck_scalar *result);
+void ck_machine_elect(ck_machine *machine, const ck_node *node, ck_scalar *result);
+void ck_machine_ballot(ck_machine *machine, const ck_node *node, ck_scalar *result);
+void ck_machine_shuffle(ck_machine *machine, const ck_node *node, ck_scalar *result);
+
+/* contract.c */
+
+/* The dot of the node's two operands, with the given type and axes. */
+void ck_machine_dot(ck_machine *machine, const ck_node *node, ck_dtype type, ck_axes axes, ck_scalar *result);
+void ck_machine_separable(ck_machine *machine, const ck_node *node, ck_scalar *result);
+
+/* memory.c */
+
+void ck_machine_load(ck_machine *machine, const ck_node *node, ck_scalar *result);
+/* A STORE or an ATOMIC. */
+void ck_machine_store(ck_machine *machine, const ck_node *node);

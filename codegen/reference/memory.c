@@ -1,0 +1,123 @@
+/* Loads and stores. */
+#include "codegen/reference/machine.h"
+
+#include <string.h>
+#include <threads.h>
+
+/* In place of the offset of an element that the tensor does not have. */
+#define OUTSIDE INT64_MIN
+
+static int64_t dimension_offset(const ck_machine *machine, const ck_dimension *dimension, int64_t index)
+{
+    int64_t offset = 0;
+    for (int at = dimension->piece_count - 1; at >= 0; at--) {
+        const ck_piece *piece = &dimension->pieces[at];
+        int64_t place = index;
+        if (at > 0) {
+            place = index % (int64_t)machine->words[piece->size_word];
+            index /= (int64_t)machine->words[piece->size_word];
+        }
+        offset += place * (int64_t)machine->words[piece->stride_word];
+    }
+    return offset;
+}
+
+static const ck_scalar *dimension_offsets(ck_machine *machine, const ck_node *node, int number)
+{
+    const ck_dimension *dimension = &node->tensor->dimensions[number];
+    const ck_node *size = dimension->size;
+    ck_scalar limit =
+        size->op == CK_OP_SYMBOL ? ck_scalar_decode(size->type, machine->words[size->word]) : size->constant;
+    ck_tile indices = ck_machine_tile(machine, node->operands[number]);
+    ck_scalar *offsets = ck_machine_temporary(machine, indices.axes);
+    int64_t count = ck_machine_elements(machine, indices.axes);
+    for (int64_t at = 0; at < count; at++) {
+        int64_t index = indices.elements[at].integer;
+        bool is_inside = index >= 0 && index < limit.integer;
+        offsets[at].integer = is_inside ? dimension_offset(machine, dimension, index) : OUTSIDE;
+    }
+    return ck_machine_arranged(machine, (ck_tile){offsets, indices.axes}, (ck_order){.inner = node->axes});
+}
+
+/* Where each element of an access lies, in elements from the tensor's address. */
+static void find_offsets(ck_machine *machine, const ck_node *node, ck_scalar *offsets)
+{
+    int64_t count = ck_machine_elements(machine, node->axes);
+    memset(offsets, 0, sizeof *offsets * (size_t)count);
+    int taken = machine->temporaries_taken;
+    for (int number = 0; number < node->tensor->rank; number++) {
+        const ck_scalar *terms = dimension_offsets(machine, node, number);
+        for (int64_t at = 0; at < count; at++) {
+            bool is_outside = offsets[at].integer == OUTSIDE || terms[at].integer == OUTSIDE;
+            offsets[at].integer = is_outside ? OUTSIDE : offsets[at].integer + terms[at].integer;
+        }
+        machine->temporaries_taken = taken;
+    }
+}
+
+static unsigned char *address_of(const ck_machine *machine, const ck_tensor *tensor, int64_t offset)
+{
+    uint64_t address = machine->words[tensor->address_word];
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): a launch's words hold addresses */
+    return (unsigned char *)(uintptr_t)(address + (uint64_t)offset * (uint64_t)ck_dtypes[tensor->type].bytes);
+}
+
+/* Decoding a 16-bit float takes longer than all that a dot then does with it. */
+static float f16_values[UINT16_MAX + 1];
+static float bf16_values[UINT16_MAX + 1];
+
+static void fill_tables(void)
+{
+    for (uint64_t bits = 0; bits <= UINT16_MAX; bits++) {
+        f16_values[bits] = (float)ck_scalar_decode(CK_F16, bits).real;
+        bf16_values[bits] = (float)ck_scalar_decode(CK_BF16, bits).real;
+    }
+}
+
+static const float *table_for(ck_dtype type)
+{
+    static once_flag once = ONCE_FLAG_INIT;
+    if (type != CK_F16 && type != CK_BF16)
+        return NULL;
+    call_once(&once, fill_tables);
+    return type == CK_F16 ? f16_values : bf16_values;
+}
+
+void ck_machine_load(ck_machine *machine, const ck_node *node, ck_scalar *result)
+{
+    find_offsets(machine, node, result);
+    const ck_tensor *tensor = node->tensor;
+    const float *table = table_for(tensor->type);
+    int64_t count = ck_machine_elements(machine, node->axes);
+    for (int64_t at = 0; at < count; at++) {
+        if (result[at].integer == OUTSIDE) {
+            result[at] = (ck_scalar){0};
+            continue;
+        }
+        const unsigned char *address = address_of(machine, tensor, result[at].integer);
+        if (table)
+            result[at].real = table[address[0] | address[1] << 8];
+        else
+            result[at] = ck_scalar_load(tensor->type, address);
+    }
+}
+
+void ck_machine_store(ck_machine *machine, const ck_node *node)
+{
+    const ck_tensor *tensor = node->tensor;
+    ck_scalar *offsets = ck_machine_temporary(machine, node->axes);
+    find_offsets(machine, node, offsets);
+    const ck_scalar *values = ck_machine_spread(machine, node->operands[tensor->rank], node->axes);
+    const ck_scalar *kept = ck_machine_spread(machine, node->mask, node->axes);
+    int64_t count = ck_machine_elements(machine, node->axes);
+    for (int64_t at = 0; at < count; at++) {
+        if (offsets[at].integer == OUTSIDE || (kept && !kept[at].integer))
+            continue;
+        unsigned char *address = address_of(machine, tensor, offsets[at].integer);
+        ck_scalar value = values[at];
+        if (node->op == CK_OP_ATOMIC)
+            value = ck_reference_combine(node->combine, tensor->type, ck_scalar_load(tensor->type, address),
+                                         value);
+        ck_scalar_store(tensor->type, address, value);
+    }
+}

@@ -1,0 +1,357 @@
+/* Walks the grid and the statements. */
+#include "codegen/reference/reference.h"
+
+#include <inttypes.h>
+
+#include "codegen/reference/machine.h"
+
+enum {
+    MOST_TILE_ELEMENTS = 1 << 26,
+    MOST_PASS_ELEMENTS = 1 << 28,
+};
+
+static void ck_machine_release(ck_machine *machine)
+{
+    for (int at = 0; at < CK_MACHINE_TEMPORARIES; at++)
+        ck_text_release(&machine->temporaries[at]);
+}
+
+static ck_scalar launch_value(const ck_machine *machine, const ck_node *node)
+{
+    if (node->op == CK_OP_SYMBOL)
+        return ck_scalar_decode(node->type, machine->words[node->word]);
+    return node->constant;
+}
+
+static int64_t extent_of(const ck_machine *machine, int axis)
+{
+    return launch_value(machine, machine->pass->axes[axis].extent).integer;
+}
+
+static void enter_tile(ck_machine *machine, int axis, int64_t first, int64_t end)
+{
+    machine->first[axis] = first;
+    machine->count[axis] = ck_min(machine->pass->axes[axis].tile, end - first);
+}
+
+/* While every axis is at its first tile, which is its fullest. Above the limit, it is not exact. */
+static int64_t room_for(const ck_machine *machine, ck_axes axes)
+{
+    int64_t elements = 1;
+    CK_EACH_AXIS (axis, axes) {
+        int64_t count = ck_min(ck_max(machine->count[axis], 1), MOST_TILE_ELEMENTS + 1);
+        elements = ck_min(elements * count, MOST_TILE_ELEMENTS + 1);
+    }
+    return elements;
+}
+
+/* The greatest array that working out this node takes. */
+static int64_t room_to_evaluate(const ck_machine *machine, const ck_node *node)
+{
+    ck_axes over = node->over;
+    switch (node->op) {
+    case CK_OP_DOT:
+    case CK_OP_ACCUMULATE:
+        return ck_max(room_for(machine, node->op == CK_OP_DOT ? node->axes : node->variable->axes),
+                      ck_max(room_for(machine, node->operands[0]->axes | over),
+                             room_for(machine, node->operands[1]->axes | over)));
+    case CK_OP_SHUFFLE:
+        return ck_max(room_for(machine, node->axes),
+                      room_for(machine, node->operands[0]->axes | ck_axis_bit(node->axis)));
+    case CK_OP_ARG:
+    case CK_OP_BALLOT:
+        over = ck_axis_bit(node->axis);
+        break;
+    case CK_OP_SEPARABLE:
+        for (int at = 1; at < node->operand_count; at++)
+            over |= ck_axis_bit(node->order[at - 1]);
+        break;
+    default:
+        break;
+    }
+    return room_for(machine, node->axes | over | (node->op == CK_OP_DECLARE ? node->variable->axes : 0));
+}
+
+static void keep_launch_value(ck_machine *machine, ck_arena *arena, const ck_node *node)
+{
+    if (!node || (node->op != CK_OP_CONSTANT && node->op != CK_OP_SYMBOL) || machine->values[node->id])
+        return;
+    ck_scalar value = launch_value(machine, node);
+    machine->values[node->id] = ck_arena_copy(arena, &value, sizeof value);
+}
+
+static bool allocate_values(ck_machine *machine, ck_arena *arena)
+{
+    const ck_pass *pass = machine->pass;
+    machine->values = CK_NEW_ARRAY(arena, ck_scalar *, pass->node_count);
+    machine->variables = CK_NEW_ARRAY(arena, ck_scalar *, pass->variable_count);
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if (room_to_evaluate(machine, node) > MOST_TILE_ELEMENTS ||
+            arena->total_bytes > MOST_PASS_ELEMENTS * sizeof(ck_scalar))
+            return ck_fail_at(
+                machine->error, CK_ERROR_LIMIT, node->location,
+                "the reference evaluator holds %d elements in a tile and %d in all; use smaller "
+                "tiles, or loop over a long axis",
+                MOST_TILE_ELEMENTS, MOST_PASS_ELEMENTS);
+        for (int at = 0; at < node->operand_count; at++)
+            keep_launch_value(machine, arena, node->operands[at]);
+        keep_launch_value(machine, arena, node->mask);
+        if (node->op == CK_OP_DECLARE)
+            machine->variables[node->variable->id] =
+                CK_NEW_ARRAY(arena, ck_scalar, room_for(machine, node->variable->axes));
+        else if (!ck_op_is_statement(node->op))
+            machine->values[node->id] = CK_NEW_ARRAY(arena, ck_scalar, room_for(machine, node->axes));
+    }
+    return true;
+}
+
+static void repeat(const ck_machine *machine, ck_tile tile, ck_axes axes, ck_scalar *result)
+{
+    ck_machine_rearrange(machine, tile.elements, (ck_order){.inner = tile.axes}, result,
+                         (ck_order){.inner = axes});
+}
+
+static void find_coordinates(const ck_machine *machine, const ck_node *node, ck_scalar *result)
+{
+    int64_t count = node->op == CK_OP_FIRST ? 1 : machine->count[node->axis];
+    for (int64_t place = 0; place < count; place++)
+        result[place] =
+            ck_reference_settle(node->type, (ck_scalar){.integer = machine->first[node->axis] + place});
+}
+
+/* The inverse of the language's rule that unit u's local element (r, c) is the tile's element
+ * (r * (P / U) + u / U, w * (u % U) + c). */
+static void find_owners(ck_machine *machine, const ck_node *node, ck_scalar *result)
+{
+    const ck_variable *variable = node->variable;
+    const ck_pass *pass = machine->pass;
+    int64_t plane = pass->target->plane_dim;
+    int64_t columns = pass->axes[variable->column_axis].tile;
+    int64_t held = ck_divide_up(pass->axes[variable->row_axis].tile * columns, plane);
+    int64_t width = ck_max(variable->pin == CK_PIN_SPLIT_ROWS ? held / 2 : held, 1);
+    int64_t units_in_row = ck_max(columns / width, 1);
+    int64_t rows_in_plane = ck_max(plane / units_in_row, 1);
+
+    const ck_scalar *row = ck_machine_places(machine, variable->row_axis, node->axes);
+    const ck_scalar *column = ck_machine_places(machine, variable->column_axis, node->axes);
+    int64_t count = ck_machine_elements(machine, node->axes);
+    for (int64_t at = 0; at < count; at++) {
+        int64_t unit = row[at].integer % rows_in_plane * units_in_row + column[at].integer / width;
+        result[at].integer = variable->pin == CK_PIN_UNIT ? 0 : unit;
+    }
+}
+
+static bool evaluate(ck_machine *machine, const ck_node *node)
+{
+    ck_scalar *result = machine->values[node->id];
+    switch (node->op) {
+    case CK_OP_COORDINATE:
+    case CK_OP_FIRST:
+        find_coordinates(machine, node, result);
+        return true;
+    case CK_OP_READ:
+        repeat(machine, (ck_tile){machine->variables[node->variable->id], node->variable->axes}, node->axes,
+               result);
+        return true;
+    case CK_OP_BROADCAST:
+        repeat(machine, ck_machine_tile(machine, node->operands[0]), node->axes, result);
+        return true;
+    case CK_OP_OWNER:
+        find_owners(machine, node, result);
+        return true;
+    case CK_OP_LOAD:
+        ck_machine_load(machine, node, result);
+        return true;
+    case CK_OP_REDUCE:
+    case CK_OP_BOUND:
+        ck_machine_reduce(machine, node, result);
+        return true;
+    case CK_OP_SCAN:
+        ck_machine_scan(machine, node, result);
+        return true;
+    case CK_OP_DOT:
+        ck_machine_dot(machine, node, node->type, node->axes, result);
+        return true;
+    case CK_OP_SEPARABLE:
+        ck_machine_separable(machine, node, result);
+        return true;
+    case CK_OP_SHUFFLE:
+    case CK_OP_SHUFFLE_BY:
+        ck_machine_shuffle(machine, node, result);
+        return true;
+    case CK_OP_BALLOT:
+        ck_machine_ballot(machine, node, result);
+        return true;
+    case CK_OP_ARG:
+        ck_machine_arg(machine, node, result);
+        return true;
+    case CK_OP_ELECT:
+        ck_machine_elect(machine, node, result);
+        return true;
+    default:
+        if (!ck_op_is_map(node->op))
+            return ck_fail_at(machine->error, CK_ERROR_INTERNAL, node->location,
+                              "the reference evaluator has no meaning for '%s'", ck_ops[node->op].name);
+        ck_machine_map(machine, node, result);
+        return true;
+    }
+}
+
+static bool check_range(const ck_machine *machine, const ck_node *node)
+{
+    if (!machine->checks_claims || ck_is_float(node->type))
+        return true;
+    int64_t count = ck_machine_elements(machine, node->axes);
+    for (int64_t at = 0; at < count; at++) {
+        int64_t value = machine->values[node->id][at].integer;
+        if (value < node->range.low || value > node->range.high)
+            return ck_fail_at(machine->error, CK_ERROR_INTERNAL, node->location,
+                              "node %d (%s) is %" PRId64 ", outside its range of %" PRId64 " to %" PRId64,
+                              node->id, ck_ops[node->op].name, value, node->range.low, node->range.high);
+    }
+    return true;
+}
+
+/* DECLARE, ASSIGN and ACCUMULATE. */
+static void change_variable(ck_machine *machine, const ck_node *node)
+{
+    const ck_variable *variable = node->variable;
+    ck_scalar *held = machine->variables[variable->id];
+    bool adds = node->op == CK_OP_ACCUMULATE;
+    const ck_scalar *values = NULL;
+    if (adds) {
+        ck_scalar *sums = ck_machine_temporary(machine, variable->axes);
+        ck_machine_dot(machine, node, variable->type, variable->axes, sums);
+        values = sums;
+    } else {
+        values = ck_machine_spread(machine, node->operands[0], variable->axes);
+    }
+    const ck_scalar *kept = ck_machine_spread(machine, node->mask, variable->axes);
+    int64_t count = ck_machine_elements(machine, variable->axes);
+    for (int64_t at = 0; at < count; at++) {
+        if (!kept || kept[at].integer)
+            held[at] =
+                adds ? ck_reference_combine(CK_OP_ADD, variable->type, held[at], values[at]) : values[at];
+    }
+}
+
+static int64_t scalar_operand(const ck_machine *machine, const ck_node *node, int at)
+{
+    return machine->values[node->operands[at]->id]->integer;
+}
+
+static bool run_block(ck_machine *machine, const ck_block *block);
+
+static bool run_loop(ck_machine *machine, const ck_node *node)
+{
+    int64_t first = scalar_operand(machine, node, 0);
+    int64_t end = scalar_operand(machine, node, 1);
+    if (first < end && (first < 0 || end > extent_of(machine, node->axis)))
+        return ck_fail_at(machine->error, CK_ERROR_INTERNAL, node->location,
+                          "a loop runs from %" PRId64 " to %" PRId64 ", outside its axis", first, end);
+    for (; first < end; first += machine->count[node->axis]) {
+        enter_tile(machine, node->axis, first, end);
+        if (!run_block(machine, &node->body))
+            return false;
+    }
+    return true;
+}
+
+static bool run_where(ck_machine *machine, const ck_node *node)
+{
+    ck_tile condition = ck_machine_tile(machine, node->operands[0]);
+    int64_t count = ck_machine_elements(machine, condition.axes);
+    int64_t kept = 0;
+    for (int64_t at = 0; at < count; at++)
+        kept += condition.elements[at].integer;
+
+    if (node->operand_count == 3) {
+        bool may = scalar_operand(machine, node, 1);
+        bool must = scalar_operand(machine, node, 2);
+        if ((!may && kept > 0) || (must && kept < count))
+            return ck_fail_at(machine->error, CK_ERROR_INTERNAL, node->location,
+                              "a where keeps %" PRId64 " of %" PRId64
+                              " elements, but may is %d and must is %d",
+                              kept, count, may, must);
+    }
+    return kept == 0 || run_block(machine, &node->body);
+}
+
+static bool run_node(ck_machine *machine, const ck_node *node)
+{
+    machine->temporaries_taken = 0;
+    switch (node->op) {
+    case CK_OP_DECLARE:
+    case CK_OP_ASSIGN:
+    case CK_OP_ACCUMULATE:
+        change_variable(machine, node);
+        return true;
+    case CK_OP_STORE:
+    case CK_OP_ATOMIC:
+        ck_machine_store(machine, node);
+        return true;
+    case CK_OP_FOR:
+        return run_loop(machine, node);
+    case CK_OP_IF:
+        return run_block(machine, scalar_operand(machine, node, 0) ? &node->body : &node->otherwise);
+    case CK_OP_WHERE:
+        return run_where(machine, node);
+    default:
+        return evaluate(machine, node) && check_range(machine, node);
+    }
+}
+
+static bool run_block(ck_machine *machine, const ck_block *block)
+{
+    CK_EACH_NODE (node, block) {
+        if (!run_node(machine, node))
+            return false;
+    }
+    return true;
+}
+
+static bool run_grid(ck_machine *machine, int depth)
+{
+    if (depth == machine->pass->grid_count)
+        return run_block(machine, &machine->pass->body);
+    int axis = machine->pass->grid[depth];
+    int64_t end = extent_of(machine, axis);
+    for (int64_t first = 0; first < end; first += machine->count[axis]) {
+        enter_tile(machine, axis, first, end);
+        if (!run_grid(machine, depth + 1))
+            return false;
+    }
+    return true;
+}
+
+static bool run_pass(const ck_pass *pass, const uint64_t *words, bool checks_claims, ck_error *error)
+{
+    CK_AUTO(ck_arena) arena = {0};
+    CK_AUTO(ck_machine)
+    machine = {.pass = pass, .words = words, .checks_claims = checks_claims, .error = error};
+    for (int axis = 0; axis < pass->axis_count; axis++) {
+        if (pass->axes[axis].role != CK_AXIS_UNUSED)
+            enter_tile(&machine, axis, 0, extent_of(&machine, axis));
+    }
+    for (int at = 0; at < pass->grid_count; at++) {
+        if (machine.count[pass->grid[at]] == 0)
+            return true;
+    }
+    return allocate_values(&machine, &arena) && run_grid(&machine, 0);
+}
+
+bool ck_reference_run_pass(const ck_pass *pass, const uint64_t *words, ck_error *error)
+{
+    return run_pass(pass, words, true, error);
+}
+
+bool ck_reference_run(const ck_instance *instance, const uint64_t *words, ck_error *error)
+{
+    for (int number = 0; number < ck_instance_pass_count(instance); number++) {
+        CK_AUTO(ck_arena) arena = {0};
+        const ck_pass *pass = ck_check(&arena, instance, number, 0, error);
+        if (!pass || !run_pass(pass, words, false, error))
+            return false;
+    }
+    return true;
+}
