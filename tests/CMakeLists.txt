@@ -18,6 +18,11 @@ function(cubek_tests folder)
   endforeach()
 endfunction()
 
+add_library(cubek_harness STATIC support/harness.c support/harness_device.c support/harness_tensors.c)
+target_link_libraries(cubek_harness PUBLIC cubek_device PkgConfig::CMOCKA)
+cubek_tests(reference cubek_harness)
+cubek_tests(library cubek_harness)
+
 cubek_tests(base cubek_base)
 
 cubek_tests(protocol cubek_protocol)

@@ -96,6 +96,9 @@ bool ck_trial_check(ck_trial *trial);
  * CUBEK_TEST_FILTER, a pattern with * and ?, picks rows by name. */
 int ck_trial_run_rows(const char *device, const ck_trial_row *rows, size_t count);
 
+/* Points the binding's words at a copy of the tensors that starts at `base`. */
+void ck_trial_set_addresses(ck_trial *trial, uint64_t base);
+
 /* Aborts if there is none of that name. */
 const ck_trial_tensor *ck_trial_tensor_find(const ck_trial *trial, const char *name);
 /* Elements are numbered in row-major order. */

@@ -1,0 +1,162 @@
+/* The part of the harness that compiles and runs on a device. */
+#include "tests/support/harness.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "server/device/device.h"
+#include "tests/support/require.h"
+
+enum {
+    GARBAGE_BYTE = 0x7B /* a huge number in every type, which no NaN that is expected can hide */
+};
+
+static ck_device *open_devices[8];
+
+static void close_device(ck_device **slot)
+{
+    if (*slot)
+        (*slot)->calls->close(*slot);
+    *slot = NULL;
+}
+
+__attribute__((destructor)) static void close_devices(void)
+{
+    for (size_t at = 0; at < CK_LENGTH(open_devices); at++)
+        close_device(&open_devices[at]);
+}
+
+static ck_device **find_device(const char *id, ck_error *error)
+{
+    ck_device **slot = &open_devices[0];
+    for (size_t at = 0; at < CK_LENGTH(open_devices); at++) {
+        if (!open_devices[at])
+            slot = &open_devices[at];
+        else if (strcmp(open_devices[at]->info.id, id) == 0)
+            return &open_devices[at];
+    }
+    close_device(slot);
+    *slot = ck_device_open(id, error);
+    return *slot ? slot : NULL;
+}
+
+bool ck_trial_compile(ck_trial *trial)
+{
+    return trial->program.plan || ck_compile(&trial->arena, &trial->instance, &trial->program, &trial->error);
+}
+
+static ck_toolchain toolchain_of(const char *device)
+{
+    if (strcmp(device, "cpu") == 0)
+        return CK_TOOLCHAIN_CPU;
+    return strncmp(device, "sim:", 4) == 0 ? CK_TOOLCHAIN_SIMULATOR : CK_TOOLCHAIN_NVRTC;
+}
+
+bool ck_trial_build(ck_trial *trial)
+{
+    if (trial->binary.data)
+        return true;
+    ck_toolchain toolchain = toolchain_of(trial->device);
+    return ck_trial_compile(trial) && ck_toolchain_build(&trial->arena, toolchain, trial->instance.target,
+                                                         &trial->program, &trial->binary, &trial->error);
+}
+
+static void prepare_memory(ck_trial *trial)
+{
+    unsigned char *memory = trial->memory[CK_TRIAL_ACTUAL];
+    memcpy(memory, trial->memory[CK_TRIAL_INITIAL], trial->memory_bytes);
+    for (int at = 0; at < trial->binding.tensor_count; at++) {
+        if (trial->binding.tensors[at].argument < 0 && (trial->program.plan->covered_tensors >> at & 1))
+            memset(memory + trial->tensors[at].start, GARBAGE_BYTE, trial->tensors[at].bytes);
+    }
+}
+
+static void permit_tensors(const ck_trial *trial, ck_device *device, uint64_t base)
+{
+    uint64_t ranges[CK_MAX_TENSORS][2];
+    for (int at = 0; at < trial->binding.tensor_count; at++) {
+        ranges[at][0] = base + trial->tensors[at].start;
+        ranges[at][1] = ranges[at][0] + trial->tensors[at].bytes;
+    }
+    if (device->calls->permit)
+        device->calls->permit(device, (const uint64_t(*)[2])ranges, trial->binding.tensor_count);
+}
+
+static bool launch(ck_trial *trial, ck_device *device, ck_module *module)
+{
+    const ck_device_calls *calls = device->calls;
+    ck_error *error = &trial->error;
+    ck_slab slab;
+    if (!calls->slab_create(device, (uint64_t)ck_round_up((int64_t)trial->memory_bytes, CK_SLAB_GRAIN_BYTES),
+                            &slab, error))
+        return false;
+    prepare_memory(trial);
+    ck_trial_set_addresses(trial, slab.address);
+    permit_tensors(trial, device, slab.address);
+    unsigned char *memory = trial->memory[CK_TRIAL_ACTUAL];
+    bool has_run = calls->write(device, slab.address, memory, trial->memory_bytes, error) &&
+                   calls->launch(device, module, trial->binding.words, error) &&
+                   calls->synchronize(device, error) &&
+                   calls->read(device, memory, slab.address, trial->memory_bytes, error);
+    calls->slab_release(device, &slab);
+    return has_run;
+}
+
+bool ck_trial_run_device(ck_trial *trial)
+{
+    ck_device **slot = ck_trial_build(trial) ? find_device(trial->device, &trial->error) : NULL;
+    if (!slot)
+        return false;
+    ck_device *device = *slot;
+    ck_module *module = device->calls->module_load(device, trial->binary.data, trial->binary.bytes,
+                                                   trial->program.plan, &trial->error);
+    if (!module)
+        return false;
+    bool has_run = launch(trial, device, module);
+    device->calls->module_unload(device, module);
+    if (!has_run)
+        close_device(slot);
+    return has_run;
+}
+
+bool ck_trial_check(ck_trial *trial)
+{
+    return ck_trial_run_reference(trial) && ck_trial_run_device(trial) && ck_trial_compare(trial);
+}
+
+typedef struct {
+    const char *device;
+    const ck_trial_row *row;
+} row_test;
+
+static void test_row(void **state)
+{
+    const row_test *test = *state;
+    ck_require_toolchain(toolchain_of(test->device));
+    ck_trial trial = {0};
+    bool has_passed =
+        ck_trial_bind(&trial, test->device, test->row->params, test->row->tensors) && ck_trial_check(&trial);
+    ck_error error = trial.error;
+    ck_trial_release(&trial);
+    if (!has_passed)
+        fail_msg("%s: %s (%s, column %d)", ck_error_kind_name(error.kind), error.message, error.pointer,
+                 error.column);
+}
+
+int ck_trial_run_rows(const char *device, const ck_trial_row *rows, size_t count)
+{
+    CK_AUTO(ck_arena) arena = {0};
+    struct CMUnitTest *tests = CK_NEW_ARRAY(&arena, struct CMUnitTest, count);
+    row_test *states = CK_NEW_ARRAY(&arena, row_test, count);
+    for (size_t at = 0; at < count; at++) {
+        states[at] = (row_test){device, &rows[at]};
+        tests[at] =
+            (struct CMUnitTest){.name = rows[at].name, .test_func = test_row, .initial_state = &states[at]};
+    }
+    cmocka_set_test_filter(getenv("CUBEK_TEST_FILTER"));
+    return _cmocka_run_group_tests(device, tests, count, NULL, NULL);
+}
