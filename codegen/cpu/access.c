@@ -1,0 +1,378 @@
+/* Loads, stores and atomics on tensors, and shuffles, which are loads from a tile. The dimensions whose
+ * indices lack the vector axis give a row: its address and whether it exists are worked out ahead of the
+ * inner loop. The rest are either a window, whose lanes are adjacent in memory, or are reached lane by lane.
+ */
+#include <inttypes.h>
+#include <string.h>
+
+#include "codegen/cpu/emit.h"
+#include "codegen/emit/scalar.h"
+#include "codegen/passes/passes.h"
+
+typedef struct {
+    const ck_node *index; /* NULL for the place along `axis` */
+    int axis;
+    const char *size; /* NULL if every index is within it */
+    int piece_count;
+    const char *piece_sizes[CK_MAX_RANK];
+    const char *strides[CK_MAX_RANK];
+} dimension;
+
+typedef struct {
+    const char *name;
+    const char *base;
+    ck_dtype element_type; /* as the prelude's loads know it */
+    int dimension_count;
+    dimension dimensions[CK_MAX_AXES];
+    ck_axes axes;
+
+    const char *row;
+    const char *row_exists; /* NULL if it always does */
+    int varying_count;
+    const dimension *varying[CK_MAX_AXES];
+} access;
+
+/* The offset of an element within a row, and whether it exists (NULL if it always does). */
+typedef struct {
+    const char *offset;
+    const char *exists;
+} element;
+
+static const char *number(const ck_cpu_nest *nest, int64_t value)
+{
+    return CK_CPU_SPELL(nest, "%" PRId64, value);
+}
+
+static const char *both(const ck_cpu_nest *nest, const char *left, const char *right)
+{
+    if (!left || !right)
+        return left ? left : right;
+    return CK_CPU_SPELL(nest, "%s && %s", left, right);
+}
+
+static const char *word(const ck_cpu_nest *nest, const ck_tensor *tensor, int word_number, const char *what)
+{
+    return ck_cpu_argument(nest->emitter, word_number, CK_CPU_SPELL(nest, "%s_%s", tensor->name, what),
+                           "const i64", "(i64)");
+}
+
+static dimension tensor_dimension(const ck_cpu_nest *nest, const ck_node *node, int at)
+{
+    const ck_dimension *described = &node->tensor->dimensions[at];
+    dimension result = {.index = node->operands[at], .piece_count = described->piece_count};
+    if (!ck_access_is_within(nest->emitter->pass, node, at))
+        result.size = ck_cpu_uniform(nest->emitter, described->size);
+    for (int which = 0; which < described->piece_count; which++) {
+        const ck_piece *piece = &described->pieces[which];
+        if (which > 0)
+            result.piece_sizes[which] = word(nest, node->tensor, piece->size_word, "size");
+        if (piece->kind == CK_STRIDE_ANY)
+            result.strides[which] = word(nest, node->tensor, piece->stride_word, "stride");
+        else
+            result.strides[which] = piece->kind == CK_STRIDE_ONE ? "1" : "0";
+    }
+    return result;
+}
+
+static void describe_tensor(const ck_cpu_nest *nest, const ck_node *node, access *to)
+{
+    const ck_tensor *tensor = node->tensor;
+    to->name = tensor->name;
+    to->element_type = tensor->type == CK_BOOL ? CK_U8 : ck_cpu_carrier(tensor->type);
+    const char *type = ck_spell_type(to->element_type);
+    to->base = ck_cpu_argument(nest->emitter, tensor->address_word, tensor->name,
+                               CK_CPU_SPELL(nest, "%s *const", type), CK_CPU_SPELL(nest, "(%s *)", type));
+    for (int at = 0; at < tensor->rank; at++)
+        to->dimensions[to->dimension_count++] = tensor_dimension(nest, node, at);
+}
+
+static void describe_shuffle(const ck_cpu_nest *nest, const ck_node *node, access *to)
+{
+    const ck_cpu_tile *tile = ck_cpu_tile_of(&nest->emitter->storage, node->operands[0]);
+    to->name = "shuffled";
+    to->base = tile->name;
+    to->element_type = ck_cpu_carrier(tile->type);
+    CK_EACH_AXIS (axis, tile->axes) {
+        dimension *added = &to->dimensions[to->dimension_count++];
+        *added = (dimension){.axis = axis, .piece_count = 1, .strides = {number(nest, tile->strides[axis])}};
+        if (axis == node->axis) {
+            added->index = node->operands[1];
+            added->size = nest->emitter->spans[axis].count;
+        }
+    }
+}
+
+static ck_axes axes_of(const dimension *along)
+{
+    return along->index ? along->index->axes : ck_axis_bit(along->axis);
+}
+
+static bool step_of(const dimension *along, int axis, int64_t *step)
+{
+    *step = along->axis == axis;
+    return !along->index || ck_index_step(along->index, axis, step);
+}
+
+static const char *as_index(const ck_cpu_nest *nest, const ck_node *index, const char *text)
+{
+    return index->type == CK_I64 ? text : CK_CPU_SPELL(nest, "(i64)%s", text);
+}
+
+/* At place 0 of the vector axis. */
+static const char *start_of(ck_cpu_nest *nest, const dimension *along)
+{
+    if (along->index)
+        return as_index(nest, along->index, ck_cpu_scalar(nest, along->index));
+    return along->axis == nest->vector_axis ? "0" : nest->places[along->axis];
+}
+
+static void add_index(const ck_cpu_nest *nest, const dimension *along, const char *index, element *to)
+{
+    if (along->size)
+        to->exists = both(nest, to->exists, CK_CPU_SPELL(nest, "(u64)%s < (u64)%s", index, along->size));
+    for (int at = along->piece_count - 1; at > 0; at--) {
+        const char *digit = CK_CPU_SPELL(nest, "%s %% %s", index, along->piece_sizes[at]);
+        to->offset = ck_cpu_plus(nest, to->offset, ck_cpu_times(nest, digit, along->strides[at]));
+        index = CK_CPU_SPELL(nest, "%s / %s", index, along->piece_sizes[at]);
+    }
+    if (along->piece_count > 0)
+        to->offset = ck_cpu_plus(nest, to->offset, ck_cpu_times(nest, index, along->strides[0]));
+}
+
+static bool changes_nothing(const dimension *along)
+{
+    return !along->size && along->piece_count == 1 && strcmp(along->strides[0], "0") == 0;
+}
+
+/* Dimensions whose indices have one of `lane_axes` are left to the caller. */
+static void find_row(ck_cpu_nest *nest, const ck_node *node, ck_axes lane_axes, access *to)
+{
+    *to = (access){.axes = node->axes};
+    if (node->op == CK_OP_SHUFFLE)
+        describe_shuffle(nest, node, to);
+    else
+        describe_tensor(nest, node, to);
+
+    element row = {.offset = "0"};
+    ck_axes row_axes = 0;
+    bool divides = false;
+    for (int at = 0; at < to->dimension_count; at++) {
+        const dimension *along = &to->dimensions[at];
+        if (changes_nothing(along))
+            continue;
+        if (axes_of(along) & lane_axes) {
+            to->varying[to->varying_count++] = along;
+        } else {
+            add_index(nest, along, start_of(nest, along), &row);
+            row_axes |= axes_of(along);
+            divides |= along->piece_count > 1;
+        }
+    }
+    int level = ck_cpu_level(nest, row_axes & ~ck_cpu_lane_axes(nest));
+    if (row.exists)
+        to->row_exists =
+            ck_cpu_let(nest, level, "bool", CK_CPU_SPELL(nest, "%s_exists", to->name), row.exists);
+    /* An empty tensor has a piece of size 0. */
+    if (row.exists && divides)
+        row.offset = CK_CPU_SPELL(nest, "(%s ? %s : 0)", to->row_exists, row.offset);
+    to->row = to->base;
+    if (strcmp(row.offset, "0") != 0) {
+        to->row = ck_fresh_name(&nest->emitter->writer, CK_CPU_SPELL(nest, "%s_row", to->name));
+        ck_cpu_before(nest, level, "%s *const %s = %s + (%s);", ck_spell_type(to->element_type), to->row,
+                      to->base, row.offset);
+    }
+}
+
+static bool is_window(const ck_cpu_nest *nest, const access *to)
+{
+    int64_t step = 0;
+    return to->varying_count == 1 && to->varying[0]->piece_count == 1 &&
+           strcmp(to->varying[0]->strides[0], "1") == 0 &&
+           step_of(to->varying[0], nest->vector_axis, &step) && step == 1;
+}
+
+typedef struct {
+    const char *address;
+    const char *lanes; /* "low, high" */
+} window;
+
+static window find_window(ck_cpu_nest *nest, const access *to)
+{
+    const dimension *along = to->varying[0];
+    const char *place = nest->places[nest->vector_axis];
+    const char *count = nest->emitter->spans[nest->vector_axis].count;
+    const char *start = start_of(nest, along);
+    window found = {.address = ck_cpu_plus(nest, ck_cpu_plus(nest, to->row, start), place)};
+    if (!along->size && !to->row_exists) {
+        found.lanes = CK_CPU_SPELL(nest, "0, %s", ck_cpu_lanes_left(nest));
+        return found;
+    }
+    int level = ck_cpu_level(nest, to->axes & ~ck_cpu_lane_axes(nest));
+    const char *high =
+        along->size ? CK_CPU_SPELL(nest, "window_high(%s, %s, %s)", start, count, along->size) : count;
+    if (to->row_exists)
+        high = CK_CPU_SPELL(nest, "%s ? %s : 0", to->row_exists, high);
+    high = ck_cpu_let(nest, level, "i64", "high", high);
+    const char *low = "0";
+    if (along->size && along->index->range.low < 0) {
+        low = ck_cpu_let(nest, level, "i64", "low", CK_CPU_SPELL(nest, "window_low(%s, %s)", start, count));
+        low = CK_CPU_SPELL(nest, "%s - %s", low, place);
+    }
+    found.lanes = CK_CPU_SPELL(nest, "%s, %s - %s", low, high, place);
+    return found;
+}
+
+static element find_lane(ck_cpu_nest *nest, const access *to)
+{
+    element found = {.offset = "0", .exists = to->row_exists};
+    for (int at = 0; at < to->varying_count; at++) {
+        const dimension *along = to->varying[at];
+        int64_t step = 0;
+        const char *index = NULL;
+        if (step_of(along, nest->vector_axis, &step)) {
+            const char *place = CK_CPU_SPELL(nest, "(%s + lane)", nest->places[nest->vector_axis]);
+            const char *rise = ck_cpu_times(nest, place, number(nest, step));
+            index = CK_CPU_SPELL(nest, "(%s)", ck_cpu_plus(nest, start_of(nest, along), rise));
+        } else {
+            index = as_index(nest, along->index, ck_cpu_lane(nest, along->index));
+        }
+        add_index(nest, along, index, &found);
+    }
+    return found;
+}
+
+static void report_lanes(const ck_cpu_nest *nest, const access *to)
+{
+    ck_cpu_report(nest->emitter->declined,
+                  CK_CPU_SPELL(nest,
+                               "vector access to %s: its elements along %s are not known to be adjacent",
+                               to->name, nest->emitter->pass->axes[nest->vector_axis].name));
+}
+
+/* ---- Loads */
+
+static const char *load_element(const ck_cpu_nest *nest, const access *from, element at)
+{
+    const char *value = CK_CPU_SPELL(nest, "%s[%s]", from->row, at.offset);
+    return at.exists ? CK_CPU_SPELL(nest, "%s ? %s : 0", at.exists, value) : value;
+}
+
+const char *ck_cpu_load_scalar(ck_cpu_nest *nest, const ck_node *node)
+{
+    access from;
+    find_row(nest, node, 0, &from);
+    return ck_cpu_let(nest, ck_cpu_level(nest, node->axes & ~ck_cpu_lane_axes(nest)),
+                      ck_spell_type(node->type), node->name,
+                      load_element(nest, &from, (element){"0", from.row_exists}));
+}
+
+static const char *load_lanes(ck_cpu_nest *nest, const ck_node *node, const access *from, int level)
+{
+    const char *value = ck_cpu_to_lane(nest, node->type, load_element(nest, from, find_lane(nest, from)));
+    const char *name = ck_fresh_name(&nest->emitter->writer, node->name);
+    ck_cpu_before(nest, level, "%s %s = {0};", ck_cpu_vector_type(nest, node->type), name);
+    ck_cpu_before(nest, level, "EACH_LANE_BELOW(%s) %s[lane] = %s;", ck_cpu_lanes_left(nest), name, value);
+    report_lanes(nest, from);
+    return name;
+}
+
+const char *ck_cpu_load_vector(ck_cpu_nest *nest, const ck_node *node)
+{
+    access from;
+    find_row(nest, node, ck_cpu_lane_axes(nest), &from);
+    int level = ck_cpu_level(nest, node->axes);
+    const char *value = NULL;
+    if (from.varying_count == 0) {
+        value = ck_cpu_splat(nest, node->type, load_element(nest, &from, (element){"0", from.row_exists}));
+    } else if (is_window(nest, &from)) {
+        window found = find_window(nest, &from);
+        value = CK_CPU_SPELL(nest, "vload_%s(%s, %s)", ck_spell_type(from.element_type), found.address,
+                             found.lanes);
+        if (node->type == CK_BOOL && node->op == CK_OP_LOAD)
+            value = CK_CPU_SPELL(nest, "CONVERT(i32, %s) != 0", value);
+    } else {
+        return load_lanes(nest, node, &from, level);
+    }
+    return ck_cpu_let(nest, level, ck_cpu_vector_type(nest, node->type), node->name, value);
+}
+
+ck_cpu_strided ck_cpu_load_in_place(ck_cpu_nest *nest, const ck_node *load, int first_axis, int second_axis)
+{
+    access from;
+    find_row(nest, load, 0, &from);
+    ck_cpu_strided found = {from.row, {"0", "0"}};
+    for (int which = 0; which < 2; which++) {
+        for (int at = 0; at < from.dimension_count; at++) {
+            const dimension *along = &from.dimensions[at];
+            int64_t step = 0;
+            if (step_of(along, which ? second_axis : first_axis, &step) && step != 0) {
+                found.strides[which] = ck_cpu_plus(nest, found.strides[which],
+                                                   ck_cpu_times(nest, along->strides[0], number(nest, step)));
+            }
+        }
+        if (from.row_exists)
+            found.strides[which] = CK_CPU_SPELL(nest, "%s ? %s : 0", from.row_exists, found.strides[which]);
+    }
+    if (from.row_exists)
+        found.address =
+            CK_CPU_SPELL(nest, "%s ? %s : (const void *)&zero_element", from.row_exists, from.row);
+    return found;
+}
+
+/* ---- Stores */
+
+static const char *store_element(const ck_cpu_nest *nest, const ck_node *node, const char *target,
+                                 const char *value)
+{
+    ck_dtype type = node->tensor->type;
+    if (node->op == CK_OP_STORE)
+        return CK_CPU_SPELL(nest, "%s = %s", target, value);
+    ck_cpu_report(nest->emitter->instructions, "atomics");
+    if (node->combine == CK_OP_ADD && ck_is_integer(type))
+        return CK_CPU_SPELL(nest, "ATOMIC_ADD(%s, %s)", target, value);
+    return CK_CPU_SPELL(nest, "ATOMIC_UPDATE(%s, %s, %s)", ck_spell_type(type), target,
+                        ck_spell_combine(nest->emitter->arena, node->combine, type, "old", value));
+}
+
+static void store_lanes(ck_cpu_nest *nest, const ck_node *node, const access *to)
+{
+    element at = find_lane(nest, to);
+    const char *condition = both(nest, at.exists, node->mask ? ck_cpu_lane(nest, node->mask) : NULL);
+    const char *value = ck_cpu_lane(nest, node->operands[node->tensor->rank]);
+    const char *line = store_element(nest, node, CK_CPU_SPELL(nest, "%s[%s]", to->row, at.offset), value);
+    if (condition)
+        line = CK_CPU_SPELL(nest, "if (%s) %s", condition, line);
+    if (nest->depth > 0)
+        line = CK_CPU_SPELL(nest, "EACH_LANE_BELOW(%s) %s", ck_cpu_lanes_left(nest), line);
+    if (nest->depth > 0 && node->op == CK_OP_STORE)
+        report_lanes(nest, to);
+    ck_cpu_before(nest, nest->depth, "%s;", line);
+}
+
+static void store_window(ck_cpu_nest *nest, const ck_node *node, const access *to)
+{
+    window found = find_window(nest, to);
+    const char *type = ck_spell_type(to->element_type);
+    const char *value = ck_cpu_vector(nest, node->operands[node->tensor->rank]);
+    if (node->tensor->type == CK_BOOL)
+        value = CK_CPU_SPELL(nest, "CONVERT(u8, -%s)", value);
+    if (node->mask) {
+        ck_cpu_before(nest, nest->depth, "vstore_where_%s(%s, %s, %s, %s);", type, found.address, value,
+                      found.lanes, ck_cpu_vector(nest, node->mask));
+    } else {
+        ck_cpu_before(nest, nest->depth, "vstore_%s(%s, %s, %s);", type, found.address, value, found.lanes);
+    }
+}
+
+void ck_cpu_write_store(ck_cpu_emitter *emitter, const ck_node *node)
+{
+    ck_cpu_nest nest;
+    ck_cpu_nest_over(&nest, emitter, node, node->axes);
+    access to;
+    find_row(&nest, node, ck_cpu_lane_axes(&nest), &to);
+    if (node->op == CK_OP_STORE && is_window(&nest, &to))
+        store_window(&nest, node, &to);
+    else
+        store_lanes(&nest, node, &to);
+    ck_cpu_nest_end(&nest);
+}

@@ -1,0 +1,143 @@
+/* Writes a pass as C. Each kept value and each statement gets a nest of loops over the places of its axes. A
+ * value that the nest needs is written at the outermost level where its axes have places: as a vector if it
+ * has the vector axis, else as a scalar.
+ *
+ *     level 0        const f32v scale_1 = SPLAT(f32, scale_0);
+ *                    for (i64 m_1 = 0; m_1 < m_count_0; m_1++) {
+ *     level 1            const f32 *const x_row_0 = x_0 + (m_0 + m_1) * x_stride_0 + n_0;
+ *                        for (i64 n_1 = 0; n_1 < n_count_0; n_1 += LANES) {
+ *     level 2                const f32v t_0 = vload_f32(x_row_0 + n_1, 0, n_count_0 - n_1);
+ *
+ * Loops stop at an axis's end, but for the last vector, whose spare lanes hold anything. Only accesses,
+ * reductions and operations that can trap need to mind them. All strings live in the pass's arena. */
+#pragma once
+
+#include <cJSON.h>
+
+#include "codegen/cpu/storage.h"
+#include "codegen/emit/writer.h"
+#include "codegen/plan.h"
+
+/* The current tile of an axis, as C expressions. */
+typedef struct {
+    const char *first;
+    const char *count;
+    bool fills_vectors; /* the count is known to be a multiple of any number of lanes */
+} ck_cpu_span;
+
+typedef struct {
+    int nest; /* the names hold only in the nest of this number */
+    const char *scalar;
+    const char *vector;
+} ck_cpu_names;
+
+typedef struct {
+    const ck_pass *pass;
+    ck_arena *arena;
+    ck_pass_plan *plan;
+    ck_cpu_order order;
+    ck_cpu_storage storage;
+    ck_writer writer;
+    ck_text arguments; /* their declarations, which come before the writer's text */
+    const char **word_names;
+    ck_cpu_span spans[CK_MAX_AXES];
+    ck_cpu_names *names; /* by node */
+    int nest_count;
+    cJSON *instructions;
+    cJSON *declined;
+} ck_cpu_emitter;
+
+typedef struct {
+    ck_cpu_emitter *emitter;
+    const ck_node *root; /* the one kept value that is worked out here */
+    int number;
+    int vector_axis;
+    int reversed_axis;
+    int depth;
+    int axes[CK_MAX_AXES];           /* outermost first */
+    const char *places[CK_MAX_AXES]; /* by axis; NULL for one that stays at place 0 */
+    ck_text before[CK_MAX_AXES + 1]; /* by level: lines ahead of the next loop, and lines after it */
+    ck_text after[CK_MAX_AXES + 1];
+} ck_cpu_nest;
+
+#define CK_CPU_SPELL(nest, ...) ck_arena_format((nest)->emitter->arena, __VA_ARGS__)
+
+/* ---- nest.c */
+
+/* The name of a launch word, declared on first use. `declaration` is all that comes before the name. */
+const char *ck_cpu_argument(ck_cpu_emitter *emitter, int word, const char *hint, const char *declaration,
+                            const char *conversion);
+/* A value with no axes, which has been written already if it stands in a block. */
+const char *ck_cpu_uniform(ck_cpu_emitter *emitter, const ck_node *node);
+/* Adds text to one of the report's lists, once. */
+void ck_cpu_report(cJSON *list, const char *text);
+
+/* Begin, add loops from the outside in, write lines, and end, which hands them to the writer. */
+void ck_cpu_nest_begin(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node *root, int vector_axis);
+void ck_cpu_nest_loop(ck_cpu_nest *nest, ck_axes axes);
+void ck_cpu_nest_end(ck_cpu_nest *nest);
+/* Begins with all its loops, the innermost over vectors. */
+void ck_cpu_nest_over(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node *root, ck_axes axes);
+
+int ck_cpu_level(const ck_cpu_nest *nest, ck_axes axes);
+/* The vector axis as a set. */
+ck_axes ck_cpu_lane_axes(const ck_cpu_nest *nest);
+/* The places from the current vector's first to the axis's end. */
+const char *ck_cpu_lanes_left(const ck_cpu_nest *nest);
+
+void ck_cpu_before(ck_cpu_nest *nest, int level, const char *format, ...) CK_PRINTF(3, 4);
+void ck_cpu_after(ck_cpu_nest *nest, int level, const char *format, ...) CK_PRINTF(3, 4);
+/* Declares a constant, and gives its name. */
+const char *ck_cpu_let(ck_cpu_nest *nest, int level, const char *type, const char *hint, const char *value);
+
+/* Both give text that is safe as an operand. The scalar of a value that has the vector axis is that at place
+ * 0; the vector of one that lacks it repeats it. */
+const char *ck_cpu_scalar(ck_cpu_nest *nest, const ck_node *node);
+const char *ck_cpu_vector(ck_cpu_nest *nest, const ck_node *node);
+/* The value in the lane called `lane`. */
+const char *ck_cpu_lane(ck_cpu_nest *nest, const ck_node *node);
+
+/* The tile's element at the places of these axes, and at place 0 of its others. */
+const char *ck_cpu_element(const ck_cpu_nest *nest, const ck_cpu_tile *tile, ck_axes axes);
+/* The tile's vector at the current places, which may be assigned to. */
+const char *ck_cpu_tile_vector(const ck_cpu_nest *nest, const ck_cpu_tile *tile);
+
+/* The sum or product of two integer expressions, leaving out zeros and ones. Factors are safe as operands. */
+const char *ck_cpu_plus(const ck_cpu_nest *nest, const char *left, const char *right);
+const char *ck_cpu_times(const ck_cpu_nest *nest, const char *left, const char *right);
+
+/* ---- map.c */
+
+/* "f32v"; and the "f32" that ends the names of its functions. */
+const char *ck_cpu_vector_type(const ck_cpu_nest *nest, ck_dtype type);
+const char *ck_cpu_suffix(ck_dtype type);
+/* A scalar as a lane holds it. */
+const char *ck_cpu_to_lane(const ck_cpu_nest *nest, ck_dtype type, const char *scalar);
+const char *ck_cpu_splat(const ck_cpu_nest *nest, ck_dtype type, const char *scalar);
+const char *ck_cpu_combine(const ck_cpu_nest *nest, ck_op combine, ck_dtype type, const char *left,
+                           const char *right);
+/* Writes an elementwise node that has the vector axis, and gives its name. */
+const char *ck_cpu_map_vector(ck_cpu_nest *nest, const ck_node *node);
+
+/* ---- access.c */
+
+/* Both write a LOAD or a SHUFFLE, and give its name. */
+const char *ck_cpu_load_scalar(ck_cpu_nest *nest, const ck_node *node);
+const char *ck_cpu_load_vector(ck_cpu_nest *nest, const ck_node *node);
+/* A STORE or an ATOMIC. */
+void ck_cpu_write_store(ck_cpu_emitter *emitter, const ck_node *node);
+
+/* The address of a load's element at the current places, and its strides along two axes. */
+typedef struct {
+    const char *address;
+    const char *strides[2];
+} ck_cpu_strided;
+
+ck_cpu_strided ck_cpu_load_in_place(ck_cpu_nest *nest, const ck_node *load, int first_axis, int second_axis);
+
+/* ---- fold.c. The node's tile has been declared, but for a scalar's, which these name. */
+
+void ck_cpu_write_reduce(ck_cpu_emitter *emitter, const ck_node *node);
+void ck_cpu_write_scan(ck_cpu_emitter *emitter, const ck_node *node);
+/* A DOT or an ACCUMULATE. */
+void ck_cpu_write_product(ck_cpu_emitter *emitter, const ck_node *node);

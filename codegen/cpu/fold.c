@@ -1,0 +1,209 @@
+/* Reductions, scans and matrix products: what carries a running value through a loop. */
+#include <inttypes.h>
+
+#include "codegen/cpu/emit.h"
+#include "codegen/emit/scalar.h"
+
+enum {
+    /* With more places than this along the vector axis, a reduction over another axis goes row by row and
+     * keeps its running values in the tile, since a walk down each column would defeat the prefetchers. */
+    WIDEST_COLUMN_WALK = 64
+};
+
+static const char *identity_of(const ck_cpu_emitter *emitter, ck_op combine, ck_dtype type)
+{
+    return ck_spell_constant(emitter->arena, type, ck_identity(combine, type));
+}
+
+static void fill_with_identity(ck_cpu_emitter *emitter, const ck_cpu_tile *tile, ck_op combine)
+{
+    ck_cpu_nest nest;
+    ck_cpu_nest_over(&nest, emitter, NULL, tile->axes);
+    ck_cpu_before(&nest, nest.depth, "%s = %s;", ck_cpu_tile_vector(&nest, tile),
+                  ck_cpu_splat(&nest, tile->type, identity_of(emitter, combine, tile->type)));
+    ck_cpu_nest_end(&nest);
+}
+
+static const char *declare_running(ck_cpu_nest *nest, const ck_node *node, int level)
+{
+    const char *name = ck_fresh_name(&nest->emitter->writer, "running");
+    ck_cpu_before(nest, level, "%s %s = %s;", ck_cpu_vector_type(nest, node->type), name,
+                  ck_cpu_splat(nest, node->type, identity_of(nest->emitter, node->combine, node->type)));
+    return name;
+}
+
+/* The value, with the identity in its spare lanes if the fold runs across them. */
+static const char *trimmed(ck_cpu_nest *nest, const ck_node *fold, const ck_node *value)
+{
+    ck_axes folded = fold->op == CK_OP_SCAN ? ck_axis_bit(fold->axis) : fold->over;
+    const char *vector = ck_cpu_vector(nest, value);
+    if (!(folded & ck_cpu_lane_axes(nest)) || nest->emitter->spans[nest->vector_axis].fills_vectors)
+        return vector;
+    const char *identity = identity_of(nest->emitter, fold->combine, fold->type);
+    return CK_CPU_SPELL(nest, "vtrim_%s(%s, %s, %s)", ck_cpu_suffix(fold->type), vector,
+                        ck_cpu_lanes_left(nest), ck_cpu_to_lane(nest, fold->type, identity));
+}
+
+/* ---- Reductions */
+
+static void take_in(ck_cpu_nest *nest, const ck_node *node, const char *running)
+{
+    const ck_node *value = node->operands[0];
+    const char *next = NULL;
+    if (node->combine == CK_OP_ADD && node->type == CK_F32 && value->op == CK_OP_MULTIPLY &&
+        !ck_cpu_tile_of(&nest->emitter->storage, value)) {
+        const char *left = trimmed(nest, node, value->operands[0]);
+        next = CK_CPU_SPELL(nest, "vmultiply_add(%s, %s, %s)", left, trimmed(nest, node, value->operands[1]),
+                            running);
+    } else {
+        next = ck_cpu_combine(nest, node->combine, node->type, running, trimmed(nest, node, value));
+    }
+    ck_cpu_before(nest, nest->depth, "%s = %s;", running, next);
+}
+
+static void finish_across_lanes(ck_cpu_nest *nest, const ck_node *node, const char *running, int level)
+{
+    ck_cpu_tile *tile = nest->emitter->storage.of_node[node->id];
+    const char *swapped =
+        CK_CPU_SPELL(nest, "vpermute_%s(%s, LANE(i32) ^ distance)", ck_cpu_suffix(node->type), running);
+    ck_cpu_after(nest, level, "EACH_DISTANCE %s = %s;", running,
+                 ck_cpu_combine(nest, node->combine, node->type, running, swapped));
+    if (tile->axes) {
+        ck_cpu_after(nest, level, "%s = %s[0];", ck_cpu_element(nest, tile, tile->axes), running);
+    } else {
+        tile->name = ck_fresh_name(&nest->emitter->writer, node->name);
+        ck_cpu_after(nest, level, "const %s %s = %s[0];", ck_spell_type(node->type), tile->name, running);
+    }
+}
+
+void ck_cpu_write_reduce(ck_cpu_emitter *emitter, const ck_node *node)
+{
+    ck_cpu_tile *tile = emitter->storage.of_node[node->id];
+    int axis = ck_cpu_innermost(&emitter->order, node->axes | node->over);
+    if (axis == CK_CPU_NO_AXIS) {
+        tile->name = ck_cpu_uniform(emitter, node->operands[0]);
+        return;
+    }
+    bool is_across_lanes = node->over & ck_axis_bit(axis);
+    bool is_row_by_row = !is_across_lanes && ck_cpu_places(emitter->pass, axis) > WIDEST_COLUMN_WALK;
+    if (is_row_by_row)
+        fill_with_identity(emitter, tile, node->combine);
+
+    ck_cpu_nest nest;
+    ck_cpu_nest_begin(&nest, emitter, NULL, axis);
+    if (is_row_by_row) {
+        ck_cpu_nest_loop(&nest, node->axes & ~ck_axis_bit(axis));
+        ck_cpu_nest_loop(&nest, node->over | ck_axis_bit(axis));
+        take_in(&nest, node, ck_cpu_tile_vector(&nest, tile));
+    } else {
+        ck_cpu_nest_loop(&nest, node->axes);
+        int level = nest.depth;
+        ck_cpu_nest_loop(&nest, node->over);
+        const char *running = declare_running(&nest, node, level);
+        take_in(&nest, node, running);
+        if (is_across_lanes)
+            finish_across_lanes(&nest, node, running, level);
+        else
+            ck_cpu_after(&nest, level, "%s = %s;", ck_cpu_tile_vector(&nest, tile), running);
+    }
+    ck_cpu_nest_end(&nest);
+}
+
+/* ---- Scans */
+
+/* Each lane takes `moved` from the lane `distance` earlier in the scan, or `own` where there is none. */
+static const char *from_earlier_lane(const ck_cpu_nest *nest, const ck_node *node, const char *moved,
+                                     const char *distance, const char *own)
+{
+    const char *suffix = ck_cpu_suffix(node->type);
+    return CK_CPU_SPELL(nest, "vslide_%s(%s, %s%s, %s)", suffix, moved, node->reverse ? "-" : "", distance,
+                        own);
+}
+
+static void scan_across_lanes(ck_cpu_nest *nest, const ck_node *node, const char *running, const char *target)
+{
+    const char *identity =
+        ck_cpu_splat(nest, node->type, identity_of(nest->emitter, node->combine, node->type));
+    const char *value = trimmed(nest, node, node->operands[0]);
+    const char *part = ck_fresh_name(&nest->emitter->writer, "part");
+    const char *earlier = from_earlier_lane(nest, node, part, "distance", identity);
+    int level = nest->depth;
+    ck_cpu_before(nest, level, "%s %s = %s;", ck_cpu_vector_type(nest, node->type), part, value);
+    ck_cpu_before(nest, level, "EACH_DISTANCE %s = %s;", part,
+                  ck_cpu_combine(nest, node->combine, node->type, earlier, part));
+    ck_cpu_before(nest, level, "%s = %s;", part,
+                  ck_cpu_combine(nest, node->combine, node->type, running, part));
+    ck_cpu_before(nest, level, "%s = %s;", target,
+                  node->exclusive ? from_earlier_lane(nest, node, part, "1", running) : part);
+    ck_cpu_before(nest, level, "%s = vpermute_%s(%s, SPLAT(i32, %s));", running, ck_cpu_suffix(node->type),
+                  part, node->reverse ? "0" : "LANES - 1");
+}
+
+void ck_cpu_write_scan(ck_cpu_emitter *emitter, const ck_node *node)
+{
+    ck_cpu_nest nest;
+    ck_cpu_nest_begin(&nest, emitter, NULL, ck_cpu_innermost(&emitter->order, node->axes));
+    ck_cpu_nest_loop(&nest, node->axes & ~ck_axis_bit(node->axis));
+    ck_cpu_nest_loop(&nest, ck_axis_bit(node->axis));
+    nest.reversed_axis = node->reverse ? node->axis : CK_CPU_NO_AXIS;
+    const char *running = declare_running(&nest, node, nest.depth - 1);
+    const char *target = ck_cpu_tile_vector(&nest, emitter->storage.of_node[node->id]);
+    if (node->axis == nest.vector_axis) {
+        scan_across_lanes(&nest, node, running, target);
+    } else {
+        if (node->exclusive)
+            ck_cpu_before(&nest, nest.depth, "%s = %s;", target, running);
+        take_in(&nest, node, running);
+        if (!node->exclusive)
+            ck_cpu_before(&nest, nest.depth, "%s = %s;", target, running);
+    }
+    ck_cpu_nest_end(&nest);
+}
+
+/* ---- Matrix products */
+
+static ck_cpu_strided left_operand(ck_cpu_nest *nest, const ck_cpu_product *product)
+{
+    const ck_cpu_tile *tile = ck_cpu_tile_of(&nest->emitter->storage, product->a);
+    if (!tile) {
+        ck_cpu_report(nest->emitter->instructions,
+                      CK_CPU_SPELL(nest, "%s read in place", product->a->tensor->name));
+        return ck_cpu_load_in_place(nest, product->a, product->row, product->step);
+    }
+    return (ck_cpu_strided){CK_CPU_SPELL(nest, "&%s", ck_cpu_element(nest, tile, tile->axes)),
+                            {CK_CPU_SPELL(nest, "%" PRId64, tile->strides[product->row]),
+                             CK_CPU_SPELL(nest, "%" PRId64, tile->strides[product->step])}};
+}
+
+void ck_cpu_write_product(ck_cpu_emitter *emitter, const ck_node *node)
+{
+    ck_cpu_product product = ck_cpu_product_of(emitter->pass, &emitter->order, node);
+    bool accumulates = node->op == CK_OP_ACCUMULATE;
+    const ck_cpu_tile *b = ck_cpu_tile_of(&emitter->storage, product.b);
+    const ck_cpu_tile *c =
+        accumulates ? emitter->storage.of_variable[node->variable->id] : emitter->storage.of_node[node->id];
+    ck_axes other_sums = node->over & ~ck_axis_bit(product.step);
+    if (other_sums && !accumulates)
+        fill_with_identity(emitter, c, CK_OP_ADD);
+
+    ck_cpu_nest nest;
+    ck_cpu_nest_begin(&nest, emitter, NULL, CK_CPU_NO_AXIS);
+    ck_cpu_nest_loop(&nest, c->axes & ~ck_axis_bit(product.row) & ~ck_axis_bit(product.column));
+    ck_cpu_nest_loop(&nest, other_sums);
+    ck_cpu_strided a = left_operand(&nest, &product);
+    const ck_cpu_span *spans = emitter->spans;
+    const char *type = ck_spell_type(c->type);
+    int level = nest.depth;
+    ck_cpu_before(&nest, level, "dot_%s(&(product){.rows = %s, .columns = %s, .depth = %s,", type,
+                  spans[product.row].count, spans[product.column].count, spans[product.step].count);
+    ck_cpu_before(&nest, level, "    .a = %s, .a_row = %s, .a_step = %s,", a.address, a.strides[0],
+                  a.strides[1]);
+    ck_cpu_before(&nest, level, "    .b = &%s, .b_step = %" PRId64 ", .b_panel = %" PRId64 ",",
+                  ck_cpu_element(&nest, b, b->axes), b->strides[product.step],
+                  b->panel_stride ? b->panel_stride : CK_CPU_PANEL_COLUMNS);
+    ck_cpu_before(&nest, level, "    .c = &%s, .c_row = %" PRId64 ", .accumulates = %s});",
+                  ck_cpu_element(&nest, c, c->axes), c->strides[product.row],
+                  accumulates || other_sums ? "true" : "false");
+    ck_cpu_report(emitter->instructions, CK_CPU_SPELL(&nest, "register-blocked %s dot", type));
+    ck_cpu_nest_end(&nest);
+}

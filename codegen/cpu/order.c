@@ -1,0 +1,244 @@
+#include "codegen/cpu/order.h"
+
+#include <string.h>
+
+#include "codegen/passes/passes.h"
+
+enum {
+    LANE_BY_LANE_CYCLES = 32,
+    ACROSS_LANES_CYCLES = 12,
+    PACKING_CYCLES = 3,
+    MOST_SWEEPS = 3,
+};
+
+int ck_cpu_innermost(const ck_cpu_order *order, ck_axes axes)
+{
+    for (int at = CK_MAX_AXES - 1; axes && at >= 0; at--) {
+        if (axes & ck_axis_bit(order->axes[at]))
+            return order->axes[at];
+    }
+    return CK_CPU_NO_AXIS;
+}
+
+static bool sets_variable(const ck_node *node)
+{
+    return node->variable && ck_op_is_statement(node->op);
+}
+
+ck_axes ck_cpu_target_axes(const ck_node *node)
+{
+    return sets_variable(node) ? node->variable->axes : node->axes;
+}
+
+ck_dtype ck_cpu_target_type(const ck_node *node)
+{
+    return sets_variable(node) ? node->variable->type : node->type;
+}
+
+ck_axes ck_cpu_loop_axes(const ck_node *node)
+{
+    return ck_cpu_target_axes(node) | node->over;
+}
+
+int64_t ck_cpu_places(const ck_pass *pass, int axis)
+{
+    const ck_axis *described = &pass->axes[axis];
+    if (described->extent->op != CK_OP_CONSTANT)
+        return described->tile;
+    return ck_max(1, ck_min(described->tile, described->extent->constant.integer));
+}
+
+static int longest_axis(const ck_pass *pass, ck_axes axes)
+{
+    int longest = CK_CPU_NO_AXIS;
+    CK_EACH_AXIS (axis, axes) {
+        if (longest == CK_CPU_NO_AXIS || ck_cpu_places(pass, axis) > ck_cpu_places(pass, longest))
+            longest = axis;
+    }
+    return longest;
+}
+
+ck_cpu_product ck_cpu_product_of(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node)
+{
+    ck_dtype type = ck_cpu_target_type(node);
+    if (type != CK_F32 && type != CK_F64 && type != CK_I32)
+        return (ck_cpu_product){.why_not = "it sums in none of f32, f64 and i32"};
+    ck_cpu_product product = {.column = ck_cpu_innermost(order, ck_cpu_target_axes(node))};
+    if (product.column == CK_CPU_NO_AXIS)
+        return (ck_cpu_product){.why_not = "its result is a scalar"};
+    bool left_has_columns = node->operands[0]->axes & ck_axis_bit(product.column);
+    product.b = node->operands[left_has_columns ? 0 : 1];
+    product.a = node->operands[left_has_columns ? 1 : 0];
+    product.row = longest_axis(pass, product.a->axes & ~product.b->axes & ~node->over);
+    product.step = longest_axis(pass, product.a->axes & product.b->axes & node->over);
+    if (!((product.b->axes & ~product.a->axes) & ck_axis_bit(product.column)))
+        product.why_not = "its result's innermost axis is not in just one operand";
+    else if (product.row == CK_CPU_NO_AXIS || ck_cpu_places(pass, product.row) == 1)
+        product.why_not = "no row of an operand would be used twice";
+    else if (product.step == CK_CPU_NO_AXIS)
+        product.why_not = "its operands share no summed axis";
+    else if (ck_cpu_innermost(order, product.b->axes) != product.column)
+        product.why_not = "vectors suit a summed axis better";
+    return product;
+}
+
+bool ck_cpu_is_contiguous(const ck_node *access, int axis)
+{
+    int64_t step = 0;
+    if (access->op == CK_OP_SHUFFLE) {
+        const ck_node *place = access->operands[1];
+        if (!(place->axes & ck_axis_bit(axis)))
+            return true;
+        bool is_in_source = axis != access->axis && access->operands[0]->axes & ck_axis_bit(axis);
+        return !is_in_source && ck_index_step(place, axis, &step) && step == 1;
+    }
+    int varying = 0;
+    for (int at = 0; at < access->tensor->rank; at++) {
+        const ck_dimension *dimension = &access->tensor->dimensions[at];
+        if (!(access->operands[at]->axes & ck_axis_bit(axis)))
+            continue;
+        if (varying++ || dimension->piece_count != 1 || dimension->pieces[0].kind == CK_STRIDE_ANY ||
+            !ck_index_step(access->operands[at], axis, &step) || step != 1)
+            return false;
+    }
+    return true;
+}
+
+int ck_cpu_vector_cycles(const ck_node *node, int axis)
+{
+    switch (node->op) {
+    case CK_OP_LOAD:
+    case CK_OP_STORE:
+    case CK_OP_SHUFFLE:
+        return ck_cpu_is_contiguous(node, axis) ? 1 : LANE_BY_LANE_CYCLES;
+    case CK_OP_ATOMIC:
+    case CK_OP_POWER:
+        return 8 * LANE_BY_LANE_CYCLES;
+    case CK_OP_FLOOR_DIVIDE:
+    case CK_OP_MODULO:
+    case CK_OP_DIV_TRUNC:
+    case CK_OP_REM_TRUNC:
+    case CK_OP_CDIV:
+        return node->operands[1]->op == CK_OP_CONSTANT ? 2 : 2 * LANE_BY_LANE_CYCLES;
+    case CK_OP_DIVIDE:
+    case CK_OP_SQRT:
+        return 6;
+    case CK_OP_EXP:
+    case CK_OP_EXP2:
+    case CK_OP_LOG:
+    case CK_OP_LOG2:
+    case CK_OP_RSQRT:
+    case CK_OP_SIN:
+    case CK_OP_COS:
+    case CK_OP_TANH:
+    case CK_OP_ERF:
+    case CK_OP_SIGMOID:
+        return 16;
+    default:
+        return 1;
+    }
+}
+
+static double elements_in(const ck_pass *pass, ck_axes axes)
+{
+    double elements = 1;
+    CK_EACH_AXIS (axis, axes)
+        elements *= (double)ck_cpu_places(pass, axis);
+    return elements;
+}
+
+static double vectors_in(const ck_pass *pass, ck_axes axes, int vector_axis)
+{
+    int64_t in_a_row = ck_divide_up(ck_cpu_places(pass, vector_axis), CK_CPU_ROW_MULTIPLE);
+    return elements_in(pass, axes & ~ck_axis_bit(vector_axis)) * (double)in_a_row;
+}
+
+double ck_cpu_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node)
+{
+    ck_axes axes = ck_cpu_loop_axes(node);
+    int axis = ck_cpu_innermost(order, axes);
+    if (axis == CK_CPU_NO_AXIS)
+        return 1;
+    double vectors = vectors_in(pass, axes, axis);
+    bool is_dot = node->op == CK_OP_DOT || node->op == CK_OP_ACCUMULATE;
+    if (is_dot) {
+        ck_cpu_product product = ck_cpu_product_of(pass, order, node);
+        if (!product.why_not) {
+            bool packs = product.b->op == CK_OP_LOAD && product.b->owner == node->owner;
+            return vectors_in(pass, axes, product.column) +
+                   (packs ? PACKING_CYCLES * vectors_in(pass, product.b->axes, product.column) : 0);
+        }
+    }
+    if (is_dot || node->op == CK_OP_REDUCE) {
+        double rows = node->over & ck_axis_bit(axis) ? elements_in(pass, axes & ~node->over) : 0;
+        return 3 * vectors + ACROSS_LANES_CYCLES * rows;
+    }
+    if (node->op == CK_OP_SCAN && node->axis == axis)
+        return ACROSS_LANES_CYCLES * vectors;
+
+    int cycles = ck_cpu_vector_cycles(node, axis);
+    if (node->op == CK_OP_SHUFFLE) {
+        int source_axis = ck_cpu_innermost(order, node->operands[0]->axes);
+        if (source_axis != (node->operands[1]->axes & ck_axis_bit(axis) ? node->axis : axis))
+            cycles = LANE_BY_LANE_CYCLES;
+    }
+    /* What goes lane by lane pays for no padding. */
+    if (cycles >= LANE_BY_LANE_CYCLES)
+        return vectors + elements_in(pass, axes) * cycles / CK_CPU_ROW_MULTIPLE;
+    return vectors * cycles;
+}
+
+static double block_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_block *block)
+{
+    double cycles = 0;
+    CK_EACH_NODE (node, block) {
+        cycles +=
+            ck_cpu_cycles(pass, order, node) + block_cycles(pass, order, &node->otherwise) +
+            block_cycles(pass, order, &node->body) * (node->op == CK_OP_FOR ? CK_CPU_SUPPOSED_TRIPS : 1);
+    }
+    return cycles;
+}
+
+static ck_cpu_order with_axis_moved(ck_cpu_order order, int from, int to)
+{
+    int8_t axis = order.axes[from];
+    if (from < to)
+        memmove(&order.axes[from], &order.axes[from + 1], (size_t)(to - from));
+    else
+        memmove(&order.axes[to + 1], &order.axes[to], (size_t)(from - to));
+    order.axes[to] = axis;
+    return order;
+}
+
+/* Starts from the order of declaration, and moves one axis at a time for as long as that helps. */
+ck_cpu_order ck_cpu_order_choose(const ck_pass *pass)
+{
+    ck_axes used = 0;
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node))
+        used |= ck_cpu_loop_axes(node);
+    ck_cpu_order best;
+    int count = 0;
+    CK_EACH_AXIS (axis, ~used)
+        best.axes[count++] = (int8_t)axis;
+    int first_used = count;
+    CK_EACH_AXIS (axis, used)
+        best.axes[count++] = (int8_t)axis;
+
+    double least = block_cycles(pass, &best, &pass->body);
+    bool has_improved = true;
+    for (int sweep = 0; has_improved && sweep < MOST_SWEEPS; sweep++) {
+        has_improved = false;
+        for (int from = first_used; from < CK_MAX_AXES; from++) {
+            for (int to = first_used; to < CK_MAX_AXES; to++) {
+                ck_cpu_order tried = with_axis_moved(best, from, to);
+                double cycles = from == to ? least : block_cycles(pass, &tried, &pass->body);
+                if (cycles < least) {
+                    least = cycles;
+                    best = tried;
+                    has_improved = true;
+                }
+            }
+        }
+    }
+    return best;
+}

@@ -1,0 +1,297 @@
+#include "codegen/cpu/storage.h"
+
+#include <limits.h>
+
+#include "codegen/passes/passes.h"
+
+enum {
+    CHEAP_CYCLES = 4, /* working a value out again costs no more than keeping it */
+    TILE_ALIGNMENT = 64,
+};
+
+typedef struct {
+    int position;
+    int end_position; /* after all that a statement's blocks hold */
+    int readers;
+    const ck_node *root; /* the node in whose loops it would be worked out */
+    bool is_repeated;    /* in the loops of several nodes, or several times in one's */
+    bool is_kept;
+    bool is_read_out_of_order; /* by a dot or a shuffle */
+    bool is_right_operand;
+    int cycles; /* for one vector, with its operands that are not kept */
+    int last_use;
+} value_facts;
+
+typedef struct {
+    const ck_pass *pass;
+    const ck_cpu_order *order;
+    const ck_node **nodes; /* in program order */
+    int node_count;
+    int position_count;
+    value_facts *facts;
+    ck_cpu_tile *placed;
+    ck_cpu_storage *storage;
+} planner;
+
+ck_dtype ck_cpu_carrier(ck_dtype type)
+{
+    if (ck_is_narrow_float(type))
+        return ck_dtypes[type].bytes == 2 ? CK_U16 : CK_U8;
+    return type == CK_BOOL ? CK_I32 : type;
+}
+
+ck_cpu_tile *ck_cpu_tile_of(const ck_cpu_storage *storage, const ck_node *node)
+{
+    if (storage->of_node[node->id] || node->op != CK_OP_READ)
+        return storage->of_node[node->id];
+    return storage->of_variable[node->variable->id];
+}
+
+static value_facts *facts_of(const planner *plan, const ck_node *node)
+{
+    return &plan->facts[node->id];
+}
+
+/* The operands, and then the mask. NULL after the last. */
+static const ck_node *input_of(const ck_node *node, int at)
+{
+    return at < node->operand_count ? node->operands[at] : at == node->operand_count ? node->mask : NULL;
+}
+
+static void number_block(planner *plan, const ck_block *block)
+{
+    CK_EACH_NODE (node, block) {
+        plan->nodes[plan->node_count++] = node;
+        facts_of(plan, node)->position = plan->position_count++;
+        number_block(plan, &node->body);
+        number_block(plan, &node->otherwise);
+        facts_of(plan, node)->end_position = plan->position_count++;
+    }
+}
+
+/* The outermost loop that is around the reader and not around the value, or NULL. */
+static const ck_node *loop_between(const ck_node *value, const ck_node *reader)
+{
+    const ck_node *loop = NULL;
+    for (const ck_node *around = reader->owner; around && around != value->owner; around = around->owner) {
+        if (around->op == CK_OP_FOR)
+            loop = around;
+    }
+    return loop;
+}
+
+static bool can_fuse(const ck_pass *pass, const ck_node *node)
+{
+    if (node->axes == 0)
+        return false;
+    if (node->op == CK_OP_LOAD)
+        return ck_tensor_is_constant(pass, node->tensor);
+    return ck_op_is_map(node->op) || node->op == CK_OP_COORDINATE || node->op == CK_OP_READ ||
+           node->op == CK_OP_SHUFFLE;
+}
+
+/* Whether a product can take its left operand straight from the tensor: each element has an address by
+ * strides and needs no test of its own. Rows that run across memory are copied all the same, unless they are
+ * whole and so short: at a long stride their cache lines evict each other. */
+static bool can_read_in_place(const ck_pass *pass, const ck_cpu_product *product)
+{
+    const ck_node *load = product->a;
+    if (load->op != CK_OP_LOAD)
+        return false;
+    for (int at = 0; at < load->tensor->rank; at++) {
+        const ck_node *index = load->operands[at];
+        if (index->axes &&
+            (load->tensor->dimensions[at].piece_count != 1 || !ck_access_is_within(pass, load, at)))
+            return false;
+        CK_EACH_AXIS (axis, index->axes) {
+            int64_t step = 0;
+            if (!ck_index_step(index, axis, &step))
+                return false;
+        }
+    }
+    return ck_cpu_is_contiguous(load, product->step) || pass->axes[product->row].role == CK_AXIS_WHOLE;
+}
+
+static void need_in_memory(const planner *plan, const ck_node *value)
+{
+    facts_of(plan, value)->is_read_out_of_order = true;
+    facts_of(plan, value)->is_kept |= value->op != CK_OP_READ;
+}
+
+static void note_needs(const planner *plan, const ck_node *node)
+{
+    if (node->op == CK_OP_SHUFFLE)
+        need_in_memory(plan, node->operands[0]);
+    if (node->op != CK_OP_DOT && node->op != CK_OP_ACCUMULATE)
+        return;
+    ck_cpu_product product = ck_cpu_product_of(plan->pass, plan->order, node);
+    need_in_memory(plan, product.b);
+    facts_of(plan, product.b)->is_right_operand = true;
+    if (!can_read_in_place(plan->pass, &product))
+        need_in_memory(plan, product.a);
+}
+
+/* Supposes for now that every repeated value will be kept. */
+static void find_repeats(const planner *plan)
+{
+    for (int at = plan->node_count - 1; at >= 0; at--) {
+        const ck_node *node = plan->nodes[at];
+        value_facts *own = facts_of(plan, node);
+        own->is_kept |= !can_fuse(plan->pass, node) || ck_op_is_statement(node->op);
+        note_needs(plan, node);
+        const ck_node *root = own->is_kept || own->is_repeated ? node : own->root;
+        bool is_product = node->op == CK_OP_DOT || node->op == CK_OP_ACCUMULATE;
+        const ck_node *input = NULL;
+        for (int which = 0; (input = input_of(node, which)); which++) {
+            value_facts *facts = facts_of(plan, input);
+            bool is_spread =
+                !is_product && (input->axes != ck_cpu_loop_axes(node) || loop_between(input, node));
+            facts->is_repeated |= is_spread || (facts->root && facts->root != root);
+            facts->root = root;
+            facts->readers++;
+        }
+    }
+}
+
+/* Sums of coordinates cost nothing, since accesses work them out ahead of the inner loop. */
+static bool is_index_arithmetic(const ck_node *node)
+{
+    return ck_is_integer(node->type) &&
+           (node->op == CK_OP_COORDINATE || node->op == CK_OP_ADD || node->op == CK_OP_SUBTRACT ||
+            node->op == CK_OP_MULTIPLY || node->op == CK_OP_CAST);
+}
+
+static void keep_costly_repeats(const planner *plan)
+{
+    for (int at = 0; at < plan->node_count; at++) {
+        const ck_node *node = plan->nodes[at];
+        value_facts *own = facts_of(plan, node);
+        if (own->is_kept)
+            continue;
+        int64_t cycles = 0;
+        for (int which = 0; which < node->operand_count; which++) {
+            const ck_node *operand = node->operands[which];
+            if (operand->axes)
+                cycles += facts_of(plan, operand)->is_kept ? 1 : facts_of(plan, operand)->cycles;
+        }
+        if (cycles > 0 || !is_index_arithmetic(node))
+            cycles += ck_cpu_vector_cycles(node, ck_cpu_innermost(plan->order, node->axes));
+        own->cycles = (int)ck_min(cycles, INT_MAX);
+        own->is_kept = own->is_repeated && cycles > CHEAP_CYCLES;
+    }
+}
+
+/* Also keeps each READ whose variable changes too soon. `v = f(v)` is in time: it reads each element just
+ * before it writes it. */
+static void find_last_uses(const planner *plan)
+{
+    int *next_write = CK_NEW_ARRAY(plan->pass->arena, int, plan->pass->variable_count);
+    for (int at = plan->node_count - 1; at >= 0; at--) {
+        const ck_node *node = plan->nodes[at];
+        value_facts *own = facts_of(plan, node);
+        if (node->op == CK_OP_ASSIGN || node->op == CK_OP_ACCUMULATE)
+            next_write[node->variable->id] = own->position;
+        if (node->op == CK_OP_READ && next_write[node->variable->id])
+            own->is_kept |= next_write[node->variable->id] < own->last_use + own->is_read_out_of_order;
+
+        const ck_node *input = NULL;
+        for (int which = 0; (input = input_of(node, which)); which++) {
+            const ck_node *loop = loop_between(input, node);
+            int use = own->is_kept ? own->position : own->last_use;
+            value_facts *facts = facts_of(plan, input);
+            facts->last_use = (int)ck_max(facts->last_use, loop ? facts_of(plan, loop)->end_position : use);
+        }
+    }
+}
+
+static bool lay_out(const planner *plan, ck_cpu_tile *tile, bool may_have_panels)
+{
+    if (ck_tile_elements(plan->pass, tile->axes) > CK_CPU_WORKSPACE_LIMIT)
+        return false;
+    tile->inner_axis = ck_cpu_innermost(plan->order, tile->axes);
+    int64_t columns = ck_cpu_places(plan->pass, tile->inner_axis);
+    bool has_panels = may_have_panels && columns > CK_CPU_PANEL_COLUMNS;
+    int64_t elements = has_panels ? CK_CPU_PANEL_COLUMNS : ck_round_up(columns, CK_CPU_ROW_MULTIPLE);
+    tile->strides[tile->inner_axis] = 1;
+    for (ck_axes left = tile->axes & ~ck_axis_bit(tile->inner_axis); left;) {
+        int axis = ck_cpu_innermost(plan->order, left);
+        tile->strides[axis] = elements;
+        elements *= ck_cpu_places(plan->pass, axis);
+        left &= ~ck_axis_bit(axis);
+    }
+    if (has_panels) {
+        /* The odd line keeps the panels of one row in different cache sets. */
+        tile->panel_stride = elements + CK_CPU_ROW_MULTIPLE;
+        elements = tile->panel_stride * ck_divide_up(columns, CK_CPU_PANEL_COLUMNS);
+    }
+    tile->bytes = ck_round_up(elements * ck_dtypes[ck_cpu_carrier(tile->type)].bytes, TILE_ALIGNMENT);
+    return true;
+}
+
+/* First fit. Tiles come in the order of their first positions. */
+static void place(planner *plan, ck_cpu_tile *tile)
+{
+    ck_cpu_tile **link = &plan->placed;
+    while (*link) {
+        ck_cpu_tile *other = *link;
+        if (other->last_position < tile->first_position) {
+            *link = other->next;
+        } else if (tile->offset_bytes + tile->bytes <= other->offset_bytes) {
+            break;
+        } else {
+            tile->offset_bytes = other->offset_bytes + other->bytes;
+            link = &other->next;
+        }
+    }
+    tile->next = *link;
+    *link = tile;
+    plan->storage->workspace_bytes = ck_max(plan->storage->workspace_bytes, tile->offset_bytes + tile->bytes);
+}
+
+static bool add_tile(planner *plan, const ck_node *node)
+{
+    const value_facts *facts = facts_of(plan, node);
+    ck_cpu_tile *tile = CK_NEW(plan->pass->arena, ck_cpu_tile);
+    *tile = (ck_cpu_tile){.type = ck_cpu_target_type(node),
+                          .axes = ck_cpu_target_axes(node),
+                          .first_position = facts->position,
+                          .last_position = facts->last_use};
+    if (node->op == CK_OP_DECLARE) {
+        tile->last_position = facts_of(plan, node->block->last)->end_position;
+        plan->storage->of_variable[node->variable->id] = tile;
+    } else {
+        plan->storage->of_node[node->id] = tile;
+    }
+    if (tile->axes == 0)
+        return true;
+    bool is_elementwise = ck_op_is_map(node->op) || node->op == CK_OP_LOAD;
+    if (!lay_out(plan, tile, is_elementwise && facts->is_right_operand && facts->readers == 1))
+        return false;
+    place(plan, tile);
+    return plan->storage->workspace_bytes <= CK_CPU_WORKSPACE_LIMIT;
+}
+
+bool ck_cpu_storage_plan(const ck_pass *pass, const ck_cpu_order *order, ck_cpu_storage *storage)
+{
+    *storage =
+        (ck_cpu_storage){.of_node = CK_NEW_ARRAY(pass->arena, ck_cpu_tile *, pass->node_count),
+                         .of_variable = CK_NEW_ARRAY(pass->arena, ck_cpu_tile *, pass->variable_count)};
+    planner plan = {.pass = pass,
+                    .order = order,
+                    .nodes = CK_NEW_ARRAY(pass->arena, const ck_node *, pass->node_count),
+                    .position_count = 1,
+                    .facts = CK_NEW_ARRAY(pass->arena, value_facts, pass->node_count),
+                    .storage = storage};
+    number_block(&plan, &pass->body);
+    find_repeats(&plan);
+    keep_costly_repeats(&plan);
+    find_last_uses(&plan);
+    for (int at = 0; at < plan.node_count; at++) {
+        const ck_node *node = plan.nodes[at];
+        bool needs_tile =
+            ck_op_is_statement(node->op) ? node->op == CK_OP_DECLARE : facts_of(&plan, node)->is_kept;
+        if (needs_tile && !add_tile(&plan, node))
+            return false;
+    }
+    return true;
+}
