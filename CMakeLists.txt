@@ -56,8 +56,11 @@ file(GLOB device_sources CONFIGURE_DEPENDS server/compiler/*.c server/device/*.c
 add_library(cubek_device STATIC ${device_sources})
 target_link_libraries(cubek_device PUBLIC cubek_codegen PkgConfig::SODIUM Threads::Threads ${CMAKE_DL_LIBS})
 if(CUBEK_HAVE_CUDA)
-  file(GLOB cuda_sources CONFIGURE_DEPENDS server/compiler/nvrtc/*.c server/device/cuda/*.c server/simulator/*.c)
-  target_sources(cubek_device PRIVATE ${cuda_sources})
+  file(GLOB cuda_sources CONFIGURE_DEPENDS server/compiler/nvrtc/*.c server/device/cuda/*.c)
+  file(GLOB simulator_sources CONFIGURE_DEPENDS server/simulator/*.c)
+  target_sources(cubek_device PRIVATE ${cuda_sources} ${simulator_sources})
+  # Tests spend their time here in any build. It reads kernels' registers whatever their type.
+  set_source_files_properties(${simulator_sources} PROPERTIES COMPILE_OPTIONS "-O2;-fno-strict-aliasing")
   target_include_directories(cubek_device SYSTEM PUBLIC ${CUBEK_CUDA_INCLUDE} ${CUBEK_NVRTC_INCLUDE})
   target_compile_definitions(cubek_device PUBLIC CK_HAVE_CUDA
     PRIVATE CK_NVRTC_SONAME="${CUBEK_NVRTC_SONAME}" CK_NVRTC_FOLDER="${CUBEK_NVRTC_FOLDER}")

@@ -4,6 +4,10 @@
 #include "server/compiler/nvrtc/nvrtc.h"
 #include "server/compiler/without_cuda.h"
 
+#ifdef CK_HAVE_CUDA
+#include "server/simulator/simulator.h"
+#endif
+
 /* Kernels read neither errno nor the exception flags, so giving those up changes no value. The code relies on
  * wrapping integers, on any aliasing, and on products being fused only where it says so. */
 static const ck_host_compiler cpu_compiler = {
@@ -26,10 +30,11 @@ bool ck_toolchain_identity(ck_arena *arena, ck_toolchain toolchain, const char *
     if (toolchain == CK_TOOLCHAIN_CPU)
         return ck_host_identity(arena, &cpu_compiler, "", identity, error);
 #ifdef CK_HAVE_CUDA
-    if (toolchain == CK_TOOLCHAIN_NVRTC)
-        return ck_nvrtc_identity(arena, identity, error);
-#endif
+    return toolchain == CK_TOOLCHAIN_NVRTC ? ck_nvrtc_identity(arena, identity, error)
+                                           : ck_simulator_identity(arena, identity, error);
+#else
     return ck_fail_without_cuda(error, toolchain == CK_TOOLCHAIN_NVRTC ? "NVRTC" : "the simulator");
+#endif
 }
 
 bool ck_toolchain_build(ck_arena *arena, ck_toolchain toolchain, const ck_target *target,
@@ -39,8 +44,9 @@ bool ck_toolchain_build(ck_arena *arena, ck_toolchain toolchain, const ck_target
     if (toolchain == CK_TOOLCHAIN_CPU)
         return build_for_cpu(arena, program, binary, error);
 #ifdef CK_HAVE_CUDA
-    if (toolchain == CK_TOOLCHAIN_NVRTC)
-        return ck_nvrtc_build(arena, target, program, binary, error);
-#endif
+    return toolchain == CK_TOOLCHAIN_NVRTC ? ck_nvrtc_build(arena, target, program, binary, error)
+                                           : ck_simulator_build(arena, target, program, binary, error);
+#else
     return ck_fail_without_cuda(error, ck_arena_format(arena, "the compiler for %s", target->name));
+#endif
 }

@@ -6,6 +6,7 @@
 
 #ifdef CK_HAVE_CUDA
 #include "server/device/cuda/cuda_device.h"
+#include "server/simulator/simulator.h"
 
 static ck_device *open_gpu(int ordinal, ck_error *error)
 {
@@ -15,9 +16,7 @@ static ck_device *open_gpu(int ordinal, ck_error *error)
 
 static ck_device *open_simulator(const ck_target *target, ck_error *error)
 {
-    (void)target;
-    ck_fail_without_cuda(error, "the simulator");
-    return NULL;
+    return ck_cuda_device_open(&ck_simulator_driver, ck_simulator_ordinal(target), error);
 }
 
 int ck_device_list_gpus(ck_device_info *devices, int capacity, ck_error *why_none)

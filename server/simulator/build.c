@@ -1,0 +1,44 @@
+/* Compiles a program's source, unchanged, after the host's prelude. */
+#include "base/text.h"
+#include "kernels/embedded.h"
+#include "server/compiler/host.h"
+#include "server/simulator/simulator.h"
+
+/* Hidden symbols keep templates from becoming unique symbols, which dlclose never unloads. The C and math
+ * libraries are cubekd's own, since naming them would double the time to link. */
+static const ck_host_compiler compiler = {
+    .command = "c++",
+    .package = "a C++ compiler (g++ or clang++) for the simulator",
+    .options =
+        (const char *const[]){"-x", "c++", "-std=c++17", "-O0", CK_THIS_PROCESSOR, "-fPIC",
+                              "-fvisibility=hidden", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno",
+                              "-fno-exceptions", "-fno-rtti", "-fstack-clash-protection",
+                              "-fcf-protection=none", "-w", "-Wno-psabi", "-nostdlib", NULL},
+    .libraries = (const char *const[]){"-lgcc", NULL},
+};
+
+static void write_prelude(ck_text *text, bool has_hopper)
+{
+    static const char *const paths[] = {"prelude/scalar.h", "prelude/simulator/machine.h",
+                                        "prelude/simulator/cuda.h", "prelude/simulator/hopper.h"};
+    for (size_t at = 0; at < CK_LENGTH(paths) - !has_hopper; at++)
+        ck_text_format(text, "#line 1 \"%s\"\n%s", paths[at], ck_embedded_text(paths[at]));
+}
+
+bool ck_simulator_identity(ck_arena *arena, const char **identity, ck_error *error)
+{
+    CK_AUTO(ck_text) prelude = {0};
+    write_prelude(&prelude, true);
+    return ck_host_identity(arena, &compiler, ck_text_string(&prelude), identity, error);
+}
+
+bool ck_simulator_build(ck_arena *arena, const ck_target *target, const ck_program *program,
+                        ck_binary *binary, ck_error *error)
+{
+    CK_AUTO(ck_text) source = {0};
+    write_prelude(&source, target->has_group_matrix);
+    ck_text_format(&source, "#line 1 \"source\"\n%s\n", program->source);
+    for (int number = 0; number < program->plan->pass_count; number++)
+        ck_text_format(&source, "SIMULATED_ENTRY(%d, %s)\n", number, program->plan->passes[number].entry);
+    return ck_host_build(arena, &compiler, ck_text_string(&source), binary, error);
+}

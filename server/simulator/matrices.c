@@ -1,0 +1,178 @@
+/* ldmatrix, stmatrix and mma.sync. */
+#include "server/simulator/matrices.h"
+
+#include <string.h>
+
+#include "protocol/dtype.h"
+#include "server/simulator/primitives.h"
+
+enum {
+    BLOCK = 8,
+    MATRICES = 4,
+};
+
+#ifdef __x86_64__
+#define FOR_EACH_PROCESSOR __attribute__((target_clones("avx2", "default")))
+#else
+#define FOR_EACH_PROCESSOR
+#endif
+
+typedef float floats __attribute__((vector_size(BLOCK * 4), aligned(4), may_alias));
+typedef int32_t integers __attribute__((vector_size(BLOCK * 4)));
+typedef uint32_t words __attribute__((vector_size(BLOCK * 4), aligned(4), may_alias));
+
+ck_sim_format ck_sim_format_find(ck_sim_core *core, MatrixType type)
+{
+    static const ck_dtype dtypes[] = {
+        [MATRIX_F16] = CK_F16, [MATRIX_BF16] = CK_BF16, [MATRIX_I8] = CK_I8, [MATRIX_U8] = CK_U8};
+    ck_dtype dtype = dtypes[type];
+    int bytes = ck_dtypes[dtype].bytes;
+    if (!core->element_values[type]) {
+        float *values = CK_NEW_ARRAY(&core->arena, float, 1 << 8 * bytes);
+        for (uint64_t bits = 0; bits < 1U << 8 * bytes; bits++) {
+            ck_scalar value = ck_scalar_decode(dtype, bits);
+            values[bits] = ck_is_float(dtype) ? (float)value.real : (float)value.integer;
+        }
+        core->element_values[type] = values;
+    }
+    return (ck_sim_format){core->element_values[type], bytes, CK_SIM_DEPTH_BYTES / bytes};
+}
+
+static int first_row(int unit)
+{
+    return unit / CK_SIM_LANES * CK_SIM_PLANE_ROWS + unit % CK_SIM_LANES / 4;
+}
+
+void ck_sim_decode_left(const ck_sim_format *format, const unsigned *registers, int unit, float *left)
+{
+    for (int at = 0; at < 4; at++) {
+        int row = first_row(unit) + at % 2 * 8;
+        int word = unit % 4 + at / 2 * 4;
+        ck_sim_decode(format, &registers[at], 4, &left[row * format->depth + word * format->depth / 8], 1);
+    }
+}
+
+void ck_sim_gather_sum(const uint32_t *registers, int unit, int columns, uint32_t *sum)
+{
+    uint32_t *first = &sum[first_row(unit) * columns + unit % 4 * 2];
+    for (int column = 0; column < columns; column += 8, registers += 4) {
+        memcpy(&first[column], registers, 2 * sizeof *sum);
+        memcpy(&first[8 * columns + column], registers + 2, 2 * sizeof *sum);
+    }
+}
+
+void ck_sim_scatter_sum(const uint32_t *sum, int unit, int columns, uint32_t *registers)
+{
+    const uint32_t *first = &sum[first_row(unit) * columns + unit % 4 * 2];
+    for (int column = 0; column < columns; column += 8, registers += 4) {
+        memcpy(registers, &first[column], 2 * sizeof *sum);
+        memcpy(registers + 2, &first[8 * columns + column], 2 * sizeof *sum);
+    }
+}
+
+/* Eight rows. Most of a simulated matmul's time goes here. */
+FOR_EACH_PROCESSOR static void multiply_rows(int depth, int columns, bool is_integer, const float *left,
+                                             const float *right, uint32_t *sum)
+{
+    for (int column = 0; column < columns; column += BLOCK) {
+        floats totals[BLOCK] = {0};
+        for (int k = 0; k < depth; k++) {
+            floats right_row = *(const floats *)&right[k * columns + column];
+#pragma GCC unroll 8
+            for (int row = 0; row < BLOCK; row++)
+                totals[row] += left[row * depth + k] * right_row;
+        }
+#pragma GCC unroll 8
+        for (int row = 0; row < BLOCK; row++) {
+            if (is_integer)
+                *(words *)&sum[row * columns + column] +=
+                    (words) __builtin_convertvector(totals[row], integers);
+            else
+                *(floats *)&sum[row * columns + column] += totals[row];
+        }
+    }
+}
+
+void ck_sim_multiply(const ck_sim_format *format, int rows, int columns, const float *left,
+                     const float *right, uint32_t *sum)
+{
+    for (int row = 0; row < rows; row += BLOCK)
+        multiply_rows(format->depth, columns, format->element_bytes == 1, &left[row * format->depth], right,
+                      &sum[row * columns]);
+}
+
+static void multiply_for_plane(ck_sim_core *core, MatrixType type)
+{
+    const ck_sim_unit *lanes = ck_sim_plane_units(core);
+    ck_sim_format format = ck_sim_format_find(core, type);
+    float left[CK_SIM_PLANE_ROWS * CK_SIM_DEPTH_BYTES];
+    float right[CK_SIM_DEPTH_BYTES * BLOCK];
+    uint32_t sum[CK_SIM_PLANE_ROWS * BLOCK];
+    for (int lane = 0; lane < CK_SIM_LANES; lane++) {
+        const ck_sim_product *product = lanes[lane].input;
+        ck_sim_decode_left(&format, product->left_registers, lane, left);
+        ck_sim_gather_sum(product->sum, lane, BLOCK, sum);
+        for (int at = 0; at < 2; at++) {
+            int k = (lane % 4 + at * 4) * format.depth / 8;
+            ck_sim_decode(&format, (const uint32_t *)&lanes[lane].value + at, 4, &right[k * BLOCK + lane / 4],
+                          BLOCK);
+        }
+    }
+    ck_sim_multiply(&format, CK_SIM_PLANE_ROWS, BLOCK, left, right, sum);
+    for (int lane = 0; lane < CK_SIM_LANES; lane++)
+        ck_sim_scatter_sum(sum, lane, BLOCK, ((const ck_sim_product *)lanes[lane].input)->sum);
+}
+
+void ck_sim_plane_product(int line, const ck_sim_product *product, const unsigned *right)
+{
+    ck_sim_core *core = ck_sim_enter("plane_product", line);
+    core->unit->input = product;
+    memcpy(&core->unit->value, right, 2 * sizeof *right);
+    if (!ck_sim_meet_plane(core))
+        return;
+    multiply_for_plane(core, product->type);
+    ck_sim_wake(core, ck_sim_plane_number(core), UINT32_MAX);
+}
+
+/* Each lane reads the row whose address it has, and then the rows are dealt out. */
+void ck_sim_load_matrices(int line, unsigned *to, unsigned from, int transposes)
+{
+    ck_sim_core *core = ck_sim_enter("load_matrices", line);
+    uint16_t own_row[BLOCK];
+    ck_sim_read_shared(core, own_row, from, sizeof own_row);
+    core->unit->input = own_row;
+    core->unit->output = to;
+    if (!ck_sim_meet_plane(core))
+        return;
+    const ck_sim_unit *lanes = ck_sim_plane_units(core);
+    for (int lane = 0; lane < CK_SIM_LANES; lane++) {
+        int row = lane / 4;
+        int column = lane % 4 * 2;
+        for (int matrix = 0; matrix < MATRICES; matrix++) {
+            const ck_sim_unit *rows = &lanes[matrix * BLOCK];
+            const uint16_t *low = rows[transposes ? column : row].input;
+            const uint16_t *high = rows[transposes ? column + 1 : row].input;
+            ((uint32_t *)lanes[lane].output)[matrix] =
+                low[transposes ? row : column] | (uint32_t)high[transposes ? row : column + 1] << 16;
+        }
+    }
+    ck_sim_wake(core, ck_sim_plane_number(core), UINT32_MAX);
+}
+
+void ck_sim_store_matrices(int line, unsigned to, const unsigned *from)
+{
+    ck_sim_core *core = ck_sim_enter("store_matrices", line);
+    uint32_t own_row[BLOCK / 2];
+    core->unit->input = from;
+    core->unit->output = own_row;
+    if (ck_sim_meet_plane(core)) {
+        const ck_sim_unit *lanes = ck_sim_plane_units(core);
+        for (int lane = 0; lane < CK_SIM_LANES; lane++) {
+            for (int matrix = 0; matrix < MATRICES; matrix++)
+                ((uint32_t *)lanes[matrix * BLOCK + lane / 4].output)[lane % 4] =
+                    ((const uint32_t *)lanes[lane].input)[matrix];
+        }
+        ck_sim_wake(core, ck_sim_plane_number(core), UINT32_MAX);
+    }
+    ck_sim_write_shared(core, to, own_row, sizeof own_row);
+}

@@ -1,0 +1,13 @@
+/* Runs GPU source on the host, strictly. docs/simulator.md lists what it checks. */
+#pragma once
+
+#include "server/compiler/toolchain.h"
+#include "server/device/cuda/driver.h"
+
+/* It has a device for each CUDA target. Its cuGetErrorString gives the whole story of the latest failure. */
+extern const ck_cuda_driver ck_simulator_driver;
+int ck_simulator_ordinal(const ck_target *target);
+
+bool ck_simulator_identity(ck_arena *arena, const char **identity, ck_error *error);
+bool ck_simulator_build(ck_arena *arena, const ck_target *target, const ck_program *program,
+                        ck_binary *binary, ck_error *error);
