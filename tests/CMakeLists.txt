@@ -23,6 +23,11 @@ target_link_libraries(cubek_harness PUBLIC cubek_device PkgConfig::CMOCKA)
 cubek_tests(reference cubek_harness)
 cubek_tests(library cubek_harness)
 
+add_library(cubek_rig STATIC simulator/rig.c)
+target_link_libraries(cubek_rig PUBLIC cubek_device PkgConfig::CMOCKA)
+target_compile_definitions(cubek_rig PUBLIC CK_KERNELS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/simulator/kernels")
+cubek_tests(simulator cubek_rig)
+
 cubek_tests(base cubek_base)
 
 cubek_tests(protocol cubek_protocol)

@@ -1,0 +1,188 @@
+/* The CUDA device's own code, over the simulator's driver. */
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/simulator/rig.h"
+
+#ifdef CK_HAVE_CUDA
+#include "server/device/cuda/cuda_device.h"
+#endif
+
+static const char STORE_CUBES[] = "extern \"C\" __global__ void __launch_bounds__(64) pass0(i32 *to)"
+                                  "{ if (threadIdx.x == 0) store_global(to + blockIdx.x, (i32)gridDim.x); }";
+
+static const struct {
+    const char *name;
+} unknown_ids[] = {{"gpu"}, {"cuda:"}, {"cuda:-1"}, {"cuda:0x"}, {"sim:"}, {"sim:cpu"}, {"sim:sm_90"}};
+
+static void test_unknown_id(void **state)
+{
+    ck_rig *rig = *state;
+    const char *id = *(const char *const *)rig->row;
+    assert_null(ck_device_open(id, &rig->error));
+    ck_rig_assert_error(&rig->error, CK_ERROR_NOT_FOUND, id);
+}
+
+static void test_gpus_are_listed_or_their_lack_is_explained(void **state)
+{
+    ck_rig *rig = *state;
+    ck_device_info first;
+    if (ck_device_list_gpus(&first, 1, &rig->error) == 0)
+        assert_int_equal(rig->error.kind, CK_ERROR_UNSUPPORTED);
+    else
+        assert_non_null(ck_target_find(first.target));
+}
+
+static void test_a_slab_outlives_its_device(void **state)
+{
+    ck_rig *rig = *state;
+    ck_rig_open(rig, "sim:sm_90a", 0, 0, 0);
+    const ck_device_calls *calls = rig->device->calls;
+    uint64_t first = rig->slab.address;
+    ck_rig_assert_ok(rig, calls->write(rig->device, first, "abcdefgh", 8, &rig->error) &&
+                              calls->zero(rig->device, first + 2, 1, &rig->error) &&
+                              calls->copy(rig->device, first + 5, first + 1, 3, &rig->error));
+    int descriptor = dup(rig->slab.descriptor);
+    calls->slab_release(rig->device, &rig->slab);
+    calls->close(rig->device);
+
+    rig->device = ck_device_open("sim:sm_90a", &rig->error);
+    char bytes[8];
+    ck_rig_assert_ok(
+        rig, rig->device &&
+                 calls->slab_import(rig->device, descriptor, CK_SLAB_GRAIN_BYTES, &rig->slab, &rig->error) &&
+                 calls->read(rig->device, bytes, rig->slab.address, sizeof bytes, &rig->error));
+    assert_memory_equal(bytes, "ab\0deb\0d", sizeof bytes);
+}
+
+static void test_refusals_leave_the_device_usable(void **state)
+{
+    ck_rig *rig = *state;
+    ck_rig_open(rig, "sim:sm_80", 0, 0, 0);
+    const ck_device_calls *calls = rig->device->calls;
+    ck_slab slab;
+    assert_false(calls->slab_create(rig->device, UINT64_C(1) << 50, &slab, &rig->error));
+    ck_rig_assert_error(&rig->error, CK_ERROR_LIMIT, "more than the device has");
+    assert_false(calls->zero(rig->device, rig->slab.address + 1, rig->slab.bytes, &rig->error));
+    ck_rig_assert_error(&rig->error, CK_ERROR_INTERNAL, "not in one slab");
+    assert_null(calls->module_load(rig->device, "not a binary", 12, rig->plan, &rig->error));
+    ck_rig_assert_error(&rig->error, CK_ERROR_INTERNAL, "not an ELF file");
+
+    double seconds = -1;
+    ck_rig_assert_ok(rig, calls->timer_start(rig->device, &rig->error) &&
+                              calls->timer_stop(rig->device, &seconds, &rig->error));
+    assert_true(seconds >= 0);
+}
+
+static void test_a_fault_fails_every_later_call(void **state)
+{
+    ck_rig *rig = *state;
+    ck_rig_open(rig, "sim:sm_80", 2, 64, 0);
+    ck_rig_pass(rig, ck_rig_tensor_add(rig, CK_I32, 1, 1)->address);
+    assert_false(ck_rig_run(rig, STORE_CUBES));
+    ck_error later = {0};
+    assert_false(rig->device->calls->zero(rig->device, rig->slab.address, 4, &later));
+    ck_rig_assert_error(&later, CK_ERROR_DEVICE_LOST,
+                        "pass0, cube 1: unit 0, store on line 1: out of bounds");
+}
+
+static void test_passes_run_in_order_with_their_own_steps(void **state)
+{
+    ck_rig *rig = *state;
+    ck_rig_open(rig, "sim:sm_80", 7, 64, 0);
+    const ck_rig_tensor *counts = ck_rig_tensor_add(rig, CK_I32, 7, 1);
+    ck_rig_pass(rig, counts->address);
+    ck_plan *plan = ck_arena_allocate(&rig->arena, ck_plan_bytes(&(ck_plan){.pass_count = 2}));
+    memcpy(plan, rig->plan, ck_plan_bytes(rig->plan));
+    rig->plan = plan;
+    ck_pass_plan *second = &plan->passes[plan->pass_count++];
+    *second = plan->passes[0];
+    memcpy(second->entry, "pass1", sizeof "pass1");
+    second->cubes_word = ck_plan_step(second, plan->word_count, (ck_step){.op = CK_STEP_CORES});
+    second->units = 128;
+
+    ck_rig_assert_ok(
+        rig, ck_rig_run(
+                 rig, ck_arena_format(&rig->arena, "%s\n%s", STORE_CUBES,
+                                      "extern \"C\" __global__ void __launch_bounds__(128, 1) pass1(i32 *to)"
+                                      "{ atomic_add(to + blockIdx.x, 1); }")));
+    for (int at = 0; at < 7; at++)
+        assert_int_equal((int)ck_rig_get(counts, at), at < rig->device->info.cores ? 7 + 128 : 7);
+}
+
+static const struct launch {
+    const char *name;
+    uint64_t cubes;
+    int units;
+    int shared_bytes;
+    int parameters;
+    ck_error_kind kind;
+    const char *message; /* NULL where it runs */
+} launches[] = {
+    {"no cubes", 0, 64, 0, 1, 0, NULL},
+    {"more than 65,535 cubes", 65537, 1, 0, 1, 0, NULL},
+    {"all the shared memory", 1, 64, 99 << 10, 1, 0, NULL},
+    {"too much shared memory", 1, 64, (99 << 10) + 1, 1, CK_ERROR_INTERNAL, "and sm_86 has 101376"},
+    {"too many cubes", UINT64_C(1) << 31, 64, 0, 1, CK_ERROR_LIMIT, "this one needs 2147483648"},
+    {"more units than the bounds", 1, 96, 0, 1, CK_ERROR_INTERNAL, "1 to 64 units, not 96"},
+    {"too many parameters", 1, 64, 0, 2, CK_ERROR_INTERNAL, "has 1 parameters, and its plan has 2"},
+};
+
+static void test_launch(void **state)
+{
+    ck_rig *rig = *state;
+    const struct launch *row = rig->row;
+    ck_rig_open(rig, "sim:sm_86", 0, row->units, row->shared_bytes);
+    rig->words[rig->plan->passes[0].cubes_word] = row->cubes;
+    const ck_rig_tensor *counts = ck_rig_tensor_add(rig, CK_U32, row->message ? 1 : (int)row->cubes, 1);
+    for (int at = 0; at < row->parameters; at++)
+        ck_rig_pass(rig, counts->address);
+    bool ran = ck_rig_run(rig, STORE_CUBES);
+    if (row->message) {
+        assert_false(ran);
+        ck_rig_assert_error(&rig->error, row->kind, row->message);
+        return;
+    }
+    ck_rig_assert_ok(rig, ran);
+    for (int at = 0; at < counts->rows; at++)
+        assert_int_equal((uint64_t)ck_rig_get(counts, at), row->cubes);
+}
+
+#ifdef CK_HAVE_CUDA
+static const struct chip {
+    const char *name;
+    int major;
+    int minor;
+    int shared_kib;
+    const char *target;
+} chips[] = {
+    {"T4", 7, 5, 64, "none"},       {"A100", 8, 0, 163, "sm_80"},  {"Orin", 8, 7, 163, "sm_86"},
+    {"L40", 8, 9, 99, "sm_89"},     {"H100", 9, 0, 227, "sm_90a"}, {"a later 9", 9, 1, 227, "none"},
+    {"B300", 10, 3, 227, "sm_100"}, {"GB10", 12, 1, 99, "sm_120"}, {"a small 10", 10, 1, 99, "none"},
+};
+
+static void test_chip(void **state)
+{
+    const struct chip *row = ((ck_rig *)*state)->row;
+    const ck_target *target = ck_cuda_target(row->major, row->minor, row->shared_kib << 10);
+    assert_string_equal(target ? target->name : "none", row->target);
+}
+#endif
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CK_RIG_TEST(test_gpus_are_listed_or_their_lack_is_explained),
+        CK_RIG_TEST(test_a_slab_outlives_its_device),
+        CK_RIG_TEST(test_refusals_leave_the_device_usable),
+        CK_RIG_TEST(test_a_fault_fails_every_later_call),
+        CK_RIG_TEST(test_passes_run_in_order_with_their_own_steps),
+    };
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    failures += CK_RIG_RUN_ROWS(test_unknown_id, unknown_ids);
+    failures += CK_RIG_RUN_ROWS(test_launch, launches);
+#ifdef CK_HAVE_CUDA
+    failures += CK_RIG_RUN_ROWS(test_chip, chips);
+#endif
+    return failures;
+}
