@@ -14,9 +14,9 @@
 enum {
     /* Only address space, until it is touched: room for 64 arrays of 16K 8-byte elements. */
     STACK_BYTES = 8 << 20,
-    GUARD_BYTES = 64 << 10,
-    /* Odd multiples of a page and of a cache line. */
-    STAGGER_BYTES = 4096 + 5 * 64,
+    /* Stacks lie an odd number of pages and of cache lines apart. */
+    GUARD_BYTES = 17 * 4096,
+    STAGGER_BYTES = 7 * 64,
     STAGGER_STEPS = 64,
 };
 

@@ -20,3 +20,11 @@ void ck_fiber_destroy(ck_fiber *fiber);
 /* Abandons what the fiber was doing. The next switch to it calls `body`, which must not return. */
 void ck_fiber_restart(ck_fiber *fiber, void (*body)(void));
 void ck_fiber_switch(ck_fiber *from, const ck_fiber *to);
+
+/* A cube's stacks do not fit the first cache, and a switch would otherwise spend most of its time on the
+ * miss. */
+static inline void ck_fiber_prefetch(const ck_fiber *fiber)
+{
+    for (int offset = 0; offset < 256; offset += 64)
+        __builtin_prefetch((const char *)fiber->stack_pointer + offset);
+}

@@ -22,12 +22,19 @@ static int choose_plane(ck_sim_core *core)
     return __builtin_ctz(planes);
 }
 
-static const ck_fiber *take_lane(ck_sim_core *core, int number)
+static inline int next_lane(const ck_sim_plane *plane)
+{
+    return plane->goes_down ? 31 - __builtin_clz(plane->ready_lanes) : __builtin_ctz(plane->ready_lanes);
+}
+
+static inline const ck_fiber *take_lane(ck_sim_core *core, int number)
 {
     ck_sim_plane *plane = &core->planes[number];
-    int lane = plane->goes_down ? 31 - __builtin_clz(plane->ready_lanes) : __builtin_ctz(plane->ready_lanes);
+    int lane = next_lane(plane);
     plane->ready_lanes &= ~(1U << lane);
-    if (!plane->ready_lanes)
+    if (plane->ready_lanes)
+        ck_fiber_prefetch(&core->units[number * CK_SIM_LANES + next_lane(plane)].fiber);
+    else
         core->ready_planes &= ~(1U << number);
     core->unit = &core->units[number * CK_SIM_LANES + lane];
     core->launch.machine->unit.x = (unsigned)core->unit->number;
@@ -68,7 +75,7 @@ void ck_sim_wake_group(ck_sim_core *core, int group)
         ck_sim_wake(core, group * CK_SIM_GROUP_PLANES + plane, UINT32_MAX);
 }
 
-static bool meet(ck_sim_core *core, ck_sim_meeting *meeting, int size, const char *others)
+static inline bool meet(ck_sim_core *core, ck_sim_meeting *meeting, int size, const char *others)
 {
     const ck_sim_unit *unit = core->unit;
     if (meeting->count == 0) {
