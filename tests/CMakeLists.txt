@@ -18,10 +18,12 @@ function(cubek_tests folder)
   endforeach()
 endfunction()
 
-add_library(cubek_harness STATIC support/harness.c support/harness_device.c support/harness_tensors.c)
+add_library(cubek_harness STATIC support/harness.c support/harness_device.c support/harness_tables.c
+  support/harness_tensors.c)
 target_link_libraries(cubek_harness PUBLIC cubek_device PkgConfig::CMOCKA)
 cubek_tests(reference cubek_harness)
 cubek_tests(library cubek_harness)
+target_compile_definitions(library_docs PRIVATE CK_LIBRARY_PAGE="${PROJECT_SOURCE_DIR}/docs/library.md")
 
 add_library(cubek_rig STATIC simulator/rig.c)
 target_link_libraries(cubek_rig PUBLIC cubek_device PkgConfig::CMOCKA)
@@ -34,4 +36,4 @@ cubek_tests(protocol cubek_protocol)
 
 cubek_tests(frontend cubek_codegen)
 
-cubek_tests(passes cubek_codegen)
+cubek_tests(passes cubek_harness)

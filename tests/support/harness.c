@@ -207,21 +207,49 @@ static bool check_the_rest_is_unchanged(ck_trial *trial)
                    (ptrdiff_t)(byte - nearest->start), nearest->name, nearest->bytes);
 }
 
+static bool compare_output(ck_trial *trial, const ck_trial_tensor *tensor, ck_trial_copy copy,
+                           ck_host_tensor expected)
+{
+    ck_tolerance tolerance;
+    if (!ck_tolerance_find(&trial->instance, tensor->view.dtype, &tolerance, &trial->error))
+        return false;
+    ck_host_tensor actual = {&tensor->view, trial->memory[copy] + tensor->start};
+    ck_difference difference;
+    if (ck_compare(actual, expected, &tolerance, &difference))
+        return true;
+    return ck_fail(&trial->error, CK_ERROR_INTERNAL, "in %s'%s', %s",
+                   copy == CK_TRIAL_EXPECTED ? "the reference's " : "", tensor->name, difference.description);
+}
+
+bool ck_trial_compare_known(ck_trial *trial, ck_trial_copy copy, const char *outputs)
+{
+    ck_tensor_sketch sketches[CK_MAX_TENSORS];
+    int count = 0;
+    if (!ck_sketches_parse(&trial->arena, outputs, sketches, &count, &trial->error))
+        return false;
+    for (int at = 0; at < count; at++) {
+        const ck_view *view = &sketches[at].tensor.view;
+        const ck_trial_tensor *tensor = ck_trial_tensor_find(trial, sketches[at].tensor.name);
+        if (view->dtype != tensor->view.dtype || view->rank != tensor->view.rank ||
+            memcmp(view->shape, tensor->view.shape, sizeof view->shape[0] * (size_t)view->rank) != 0)
+            return ck_fail(&trial->error, CK_ERROR_INTERNAL, "'%s' has another type or shape", tensor->name);
+        unsigned char *storage = ck_arena_allocate(&trial->arena, sketches[at].tensor.bytes);
+        ck_sketch_fill(&sketches[at], trial->seed, storage);
+        if (!compare_output(trial, tensor, copy, (ck_host_tensor){view, storage}))
+            return false;
+    }
+    return true;
+}
+
 bool ck_trial_compare(ck_trial *trial)
 {
     for (int at = 0; at < trial->binding.tensor_count; at++) {
         if (trial->binding.tensors[at].role != CK_TENSOR_OUTPUT)
             continue;
         const ck_trial_tensor *tensor = &trial->tensors[at];
-        ck_tolerance tolerance;
-        if (!ck_tolerance_find(&trial->instance, tensor->view.dtype, &tolerance, &trial->error))
-            return false;
-        ck_host_tensor actual = {&tensor->view, trial->memory[CK_TRIAL_ACTUAL] + tensor->start};
         ck_host_tensor expected = {&tensor->view, trial->memory[CK_TRIAL_EXPECTED] + tensor->start};
-        ck_difference difference;
-        if (!ck_compare(actual, expected, &tolerance, &difference))
-            return ck_fail(&trial->error, CK_ERROR_INTERNAL, "in '%s', %s", tensor->name,
-                           difference.description);
+        if (!compare_output(trial, tensor, CK_TRIAL_ACTUAL, expected))
+            return false;
     }
     return check_the_rest_is_unchanged(trial);
 }

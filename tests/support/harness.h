@@ -96,6 +96,29 @@ bool ck_trial_check(ck_trial *trial);
  * CUBEK_TEST_FILTER, a pattern with * and ?, picks rows by name. */
 int ck_trial_run_rows(const char *device, const ck_trial_row *rows, size_t count);
 
+/* A test with its answer: either outputs, such as "y=f32[2]:data(1,nan)", or "!" and a part of the error's
+ * kind or message. */
+typedef struct {
+    const char *name;
+    const char *params;
+    const char *tensors;
+    const char *answer;
+} ck_known_row;
+
+/* Holds both the reference evaluator and the device to each answer. With no device, only the first. */
+int ck_trial_run_known(const char *device, const ck_known_row *rows, size_t count);
+/* Compares one copy with outputs that are written out. */
+bool ck_trial_compare_known(ck_trial *trial, ck_trial_copy copy, const char *outputs);
+
+/* In a cmocka test: unless the step succeeded, releases the trial and fails with its error. */
+void ck_trial_assert(ck_trial *trial, bool has_succeeded);
+/* In a cmocka test: skips it when this machine cannot compile for the device. */
+void ck_trial_require(const char *device);
+/* Runs `test` on each row of any table whose rows start with their name; its state is the row. */
+int ck_run_table(const char *group, void (*test)(void **state), const void *rows, size_t row_bytes,
+                 size_t count);
+#define CK_RUN_TABLE(test, rows) ck_run_table(#rows, test, rows, sizeof(rows)[0], CK_LENGTH(rows))
+
 /* Points the binding's words at a copy of the tensors that starts at `base`. */
 void ck_trial_set_addresses(ck_trial *trial, uint64_t base);
 

@@ -128,35 +128,56 @@ bool ck_trial_check(ck_trial *trial)
     return ck_trial_run_reference(trial) && ck_trial_run_device(trial) && ck_trial_compare(trial);
 }
 
-typedef struct {
-    const char *device;
-    const ck_trial_row *row;
-} row_test;
+void ck_trial_require(const char *device)
+{
+    ck_require_toolchain(toolchain_of(device));
+}
+
+/* Of the table that is being run. */
+static const char *table_device;
 
 static void test_row(void **state)
 {
-    const row_test *test = *state;
-    ck_require_toolchain(toolchain_of(test->device));
-    ck_trial trial = {0};
-    bool has_passed =
-        ck_trial_bind(&trial, test->device, test->row->params, test->row->tensors) && ck_trial_check(&trial);
-    ck_error error = trial.error;
-    ck_trial_release(&trial);
-    if (!has_passed)
-        fail_msg("%s: %s (%s, column %d)", ck_error_kind_name(error.kind), error.message, error.pointer,
-                 error.column);
+    const ck_trial_row *row = *state;
+    ck_trial_require(table_device);
+    CK_AUTO(ck_trial) trial = {0};
+    ck_trial_assert(&trial,
+                    ck_trial_bind(&trial, table_device, row->params, row->tensors) && ck_trial_check(&trial));
 }
 
 int ck_trial_run_rows(const char *device, const ck_trial_row *rows, size_t count)
 {
-    CK_AUTO(ck_arena) arena = {0};
-    struct CMUnitTest *tests = CK_NEW_ARRAY(&arena, struct CMUnitTest, count);
-    row_test *states = CK_NEW_ARRAY(&arena, row_test, count);
-    for (size_t at = 0; at < count; at++) {
-        states[at] = (row_test){device, &rows[at]};
-        tests[at] =
-            (struct CMUnitTest){.name = rows[at].name, .test_func = test_row, .initial_state = &states[at]};
+    table_device = device;
+    return ck_run_table(device, test_row, rows, sizeof *rows, count);
+}
+
+static bool is_refusal(const ck_error *error, const char *words)
+{
+    return strstr(error->message, words) || strcmp(ck_error_kind_name(error->kind), words) == 0;
+}
+
+static void test_known(void **state)
+{
+    const ck_known_row *row = *state;
+    if (table_device)
+        ck_trial_require(table_device);
+    CK_AUTO(ck_trial) trial = {0};
+    bool has_run = ck_trial_bind(&trial, table_device ? table_device : "cpu", row->params, row->tensors) &&
+                   ck_trial_run_reference(&trial);
+    if (row->answer[0] == '!') {
+        assert_false(has_run);
+        ck_trial_assert(&trial, is_refusal(&trial.error, row->answer + 1));
+        return;
     }
-    cmocka_set_test_filter(getenv("CUBEK_TEST_FILTER"));
-    return _cmocka_run_group_tests(device, tests, count, NULL, NULL);
+    ck_trial_assert(&trial, has_run && ck_trial_compare_known(&trial, CK_TRIAL_EXPECTED, row->answer));
+    if (table_device)
+        ck_trial_assert(&trial, ck_trial_run_device(&trial) &&
+                                    ck_trial_compare_known(&trial, CK_TRIAL_ACTUAL, row->answer) &&
+                                    ck_trial_compare(&trial));
+}
+
+int ck_trial_run_known(const char *device, const ck_known_row *rows, size_t count)
+{
+    table_device = device;
+    return ck_run_table(device ? device : "reference", test_known, rows, sizeof *rows, count);
 }

@@ -204,7 +204,13 @@ void ck_sketch_fill(const ck_tensor_sketch *sketch, uint64_t seed, unsigned char
     unsigned short state[3] = {(unsigned short)(seed >> 16), (unsigned short)(seed >> 32),
                                (unsigned short)(seed >> 48)};
 
-    const ck_view *view = &sketch->tensor.view;
+    /* A broadcast dimension is written once, however long it is. */
+    ck_view distinct = sketch->tensor.view;
+    for (int dimension = 0; dimension < distinct.rank; dimension++) {
+        if (distinct.strides[dimension] == 0)
+            distinct.shape[dimension] = ck_min(distinct.shape[dimension], 1);
+    }
+    const ck_view *view = &distinct;
     int64_t count = ck_view_elements(view);
     for (int64_t element = 0; element < count; element++) {
         ck_scalar value =
