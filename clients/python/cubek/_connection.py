@@ -1,0 +1,153 @@
+"""A connection to the daemon."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ._buffer import Buffer, Resource
+from ._channel import Channel
+from ._errors import InvalidKernel, NotFound
+from ._kernel import Kernel, Signature
+from ._tensors import Attachments, Json, as_shape, plain, type_name
+
+_SYSTEM_SOCKET = "/run/cubek/cubek.sock"
+
+
+def _default_path() -> str:
+    if chosen := os.environ.get("CUBEK_SOCKET"):
+        return chosen
+    if not (folder := os.environ.get("XDG_RUNTIME_DIR")):
+        return _SYSTEM_SOCKET
+    own = Path(folder, "cubek.sock")
+    return _SYSTEM_SOCKET if not own.exists() and os.access(_SYSTEM_SOCKET, os.F_OK) else str(own)
+
+
+def _read_description(path: Path) -> Json:
+    def refuse(message: str) -> InvalidKernel:
+        return InvalidKernel(f"{path}{message}", "invalid_kernel")
+
+    def make_object(pairs: list[tuple[str, Any]]) -> Json:
+        members: Json = {}
+        for key, value in pairs:
+            if key in members:
+                raise refuse(f": '{key}' is given twice")
+            members[key] = value
+        return members
+
+    try:
+        description = json.loads(path.read_bytes(), object_pairs_hook=make_object)
+    except json.JSONDecodeError as error:
+        raise refuse(f":{error.lineno}:{error.colno}: not valid JSON: {error.msg}") from None
+    except UnicodeDecodeError as error:
+        raise refuse(f" is not UTF-8 text: {error.reason} at byte {error.start}") from None
+    if not isinstance(description, dict):
+        raise refuse(" is not a kernel description, which is a JSON object")
+    return description
+
+
+class Connection:
+    """Each library kernel is an attribute: `connection.softmax(x=x)`. Closing it frees its buffers."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, device: str | None = None) -> None:
+        self._channel = Channel(_default_path() if path is None else os.fspath(path))
+        self._options: Json = {} if device is None else {"device": device}
+        self._library: dict[str, Json] = {}
+
+    def __enter__(self) -> Connection:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def __getattr__(self, name: str) -> Kernel:
+        if not name.startswith("_"):
+            try:
+                kernel = self.kernel(name)
+            except NotFound as error:
+                raise AttributeError(error.message) from None
+            setattr(self, name, kernel)
+            return kernel
+        raise AttributeError(name)
+
+    def kernel(self, source: str | os.PathLike[str] | Mapping[str, Any]) -> Kernel:
+        """A library kernel by name, a description, or the description in a file."""
+        if isinstance(source, str) and not set(source) & set("./"):
+            return Kernel(self._channel, source, Signature(self.describe(source)), self._options)
+        description = plain(source) if isinstance(source, Mapping) else _read_description(Path(source))
+        used = [self.describe(description["use"])] if isinstance(description.get("use"), str) else []
+        return Kernel(self._channel, description, Signature(*used, description), self._options)
+
+    def describe(self, name: str) -> Json:
+        """A library kernel's description: a start for a kernel of your own."""
+        if name not in self._library:
+            self._library[name] = self.call("kernels", name=name)
+        description: Json = plain(self._library[name])
+        return description
+
+    def put(self, array: Any, *, name: str | None = None, device: str | None = None) -> Buffer:
+        """Copies an array to a device. With a name it stays until freed, and other connections can reach it."""
+        attachments = Attachments()
+        form = attachments.add(array) if hasattr(array, "__array__") else plain(array)
+        return self._make_buffer("put", {"tensor": form}, name, device, attachments)
+
+    def zeros(
+        self,
+        shape: int | Sequence[int],
+        dtype: Any = "f32",
+        *,
+        name: str | None = None,
+        device: str | None = None,
+    ) -> Buffer:
+        """A new buffer of zeros."""
+        return self._make_buffer("alloc", {"dtype": type_name(dtype), "shape": as_shape(shape)}, name, device)
+
+    def buffer(self, name: str) -> Buffer:
+        """The buffer that some connection of this user made with that name."""
+        form = self.call("buffers", buffer=name)
+        resource = Resource(self._channel, "buffer", name, is_owned=False)
+        return Buffer(resource, form["dtype"], tuple(form["shape"]))
+
+    def sync(self) -> None:
+        """Waits for all earlier requests, and raises the first error that no `result()` has raised."""
+        self.call("sync")
+        failures = list(self._channel.unseen_failures)
+        self._channel.unseen_failures.clear()
+        if failures:
+            failures[0].result()
+
+    def info(self) -> Json:
+        """The daemon's version, devices, targets and limits."""
+        return self.call("info")
+
+    def stats(self) -> Json:
+        return self.call("stats")
+
+    def call(self, method: str, /, **params: Any) -> Json:
+        """Any method of the protocol, with JSON in and out."""
+        return self._channel.send(method, plain(params), lambda result, _: result).result()
+
+    def _make_buffer(
+        self,
+        method: str,
+        params: Json,
+        name: str | None,
+        device: str | None,
+        attachments: Attachments | None = None,
+    ) -> Buffer:
+        params |= self._options | {key: value for key, value in (("name", name), ("device", device)) if value}
+        channel = self._channel
+        return channel.send(
+            method, params, lambda form, _: Buffer._from_form(channel, form, is_owned=not name), attachments
+        ).result()
+
+
+def connect(path: str | os.PathLike[str] | None = None, *, device: str | None = None) -> Connection:
+    """Connects to the socket at `path`, else $CUBEK_SOCKET, else the user's own daemon, else the system's."""
+    return Connection(path, device=device)

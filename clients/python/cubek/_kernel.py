@@ -1,0 +1,267 @@
+"""Kernels as callables: keywords are sorted into arguments, recipes, comptime values and types."""
+
+from __future__ import annotations
+
+import base64
+import collections
+import copy
+import dataclasses
+import difflib
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._buffer import Buffer, Resource
+from ._channel import Channel, Pending
+from ._errors import invalid_argument
+from ._tensors import Array, Attachments, Json, decode, is_shared, plain, type_name
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """All of a run's reply. `cache` is "compiled", "disk" or "memory"."""
+
+    outputs: dict[str, Any]
+    device: str
+    key: str
+    cache: str
+
+    @property
+    def value(self) -> Any:
+        """The one output, or a named tuple of several in the description's order."""
+        if len(self.outputs) == 1:
+            return next(iter(self.outputs.values()))
+        return _tuple_class(tuple(self.outputs))(*self.outputs.values())
+
+
+@functools.cache
+def _tuple_class(names: tuple[str, ...]) -> Any:
+    return collections.namedtuple("Outputs", names, rename=True)
+
+
+def _recipe_name(head: str) -> str:
+    return head.partition("(")[0].strip()
+
+
+def _section(description: Json, key: str) -> Json:
+    """A malformed one counts as empty here; the daemon says what is wrong with it."""
+    section = description.get(key)
+    return section if isinstance(section, dict) else {}
+
+
+class Signature:
+    """The names that a description declares, with those of the kernel that it uses."""
+
+    def __init__(self, *descriptions: Json) -> None:
+        self.roles: dict[str, str] = {}
+        self.outputs: list[str] = []
+        self.optional_outputs: set[str] = set()
+        for description in descriptions:
+            for role in ("types", "comptime", "recipes", "outputs"):
+                self.roles.update((_recipe_name(key), role) for key in _section(description, role))
+            for name, declared in _section(description, "inputs").items():
+                self.roles[name] = "tensor" if "[" in str(declared).partition("=")[0] else "scalar"
+            for name, declared in _section(description, "outputs").items():
+                self.outputs.append(name)
+                if str(declared).rstrip().endswith("?"):
+                    self.optional_outputs.add(name)
+
+    def refuse(self, name: str) -> Exception:
+        close = difflib.get_close_matches(name, self.roles, 1)
+        hint = f"did you mean '{close[0]}'?" if close else f"it takes {', '.join(self.roles) or 'nothing'}"
+        return invalid_argument(f"the kernel has no '{name}'; {hint}")
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(value, "__array__") and not isinstance(value, np.generic)
+
+
+def _declare(name: str, value: Any) -> str:
+    """The type of an input that only recipes read."""
+    if isinstance(value, (bool, int, float)):
+        return {bool: "bool", int: "i64"}.get(type(value), "f32")
+    tensor = value if isinstance(value, Buffer) else np.asarray(value)
+    if not tensor.shape:
+        return type_name(tensor.dtype) + ("[]" if isinstance(value, Buffer) else "")
+    sizes = ", ".join(f"{name}_size_{dimension}" for dimension in range(len(tensor.shape)))
+    return f"{type_name(tensor.dtype)}[{sizes}]"
+
+
+class _Request:
+    """One call's params, and what is needed to read its reply."""
+
+    def __init__(self, channel: Channel, signature: Signature, params: Json) -> None:
+        self.channel = channel
+        self.signature = signature
+        self.params = params
+        self.attachments = Attachments()
+        self.in_place: dict[str, Any] = {}
+        self.buffers: list[Buffer] = []
+
+    def add_argument(self, name: str, value: Any, role: str, shape_only: bool = False) -> None:
+        if isinstance(value, Buffer):
+            self.buffers.append(value)
+            form = value._form(self.channel)
+        elif role != "scalar" and _is_tensor(value):
+            form = self.attachments.add(value, shape_only=shape_only)
+        else:
+            form = plain(value)
+        if role == "outputs" and (isinstance(value, Buffer) or is_shared(value)):
+            self.in_place[name] = value
+        self.params.setdefault("args", {})[name] = form
+
+    def send(self, method: str) -> Pending[Result]:
+        return self.channel.send(method, self.params, self._read_result, self.attachments)
+
+    def _read_result(self, result: Json, payload: Array) -> Result:
+        outputs = {}
+        for name in self.signature.outputs:
+            form = result["outputs"].get(name)
+            if name in self.in_place:
+                outputs[name] = self.in_place[name]
+            elif form is not None:
+                is_buffer = "buffer" in form
+                outputs[name] = Buffer._from_form(self.channel, form) if is_buffer else decode(form, payload)
+        return Result(outputs, result["device"], result["key"], result["cache"])
+
+    def ask(self, method: str) -> Json:
+        return self.channel.send(method, self.params, lambda result, _: result, self.attachments).result()
+
+
+class Kernel:
+    """A library kernel or a description. Every method takes the same keywords, sorted by what the kernel declares:
+
+    - an input: an array, a Buffer, nested lists or a number;
+    - an output: a Buffer to write in place, or True to ask for an optional one;
+    - a recipe's body, a comptime value, or a type for a slot;
+    - a new name that one of those recipes reads, which becomes an input.
+
+    None leaves a keyword out. Outputs are Buffers if any argument is one, and else arrays.
+    """
+
+    def __init__(self, channel: Channel, kernel: str | Json, signature: Signature, options: Json) -> None:
+        self._channel = channel
+        self._kernel = kernel
+        self._signature = signature
+        self._options = options
+
+    def using(
+        self,
+        *,
+        device: str | None = None,
+        schedule: Mapping[str, Any] | None = None,
+        inputs: Mapping[str, str] | None = None,
+    ) -> Kernel:
+        """The same kernel on another device, under a schedule, or with more inputs, such as {"doc": "i32[J]"}."""
+        options = {"device": device, "schedule": plain(schedule)}
+        changed = copy.copy(self)
+        changed._options = self._options | {key: value for key, value in options.items() if value is not None}
+        if inputs:
+            changed._kernel = self._extend({}, inputs)
+            changed._signature = copy.deepcopy(self._signature)
+            changed._signature.roles.update(Signature({"inputs": dict(inputs)}).roles)
+        return changed
+
+    def __call__(self, /, **arguments: Any) -> Any:
+        """Runs the kernel. Returns its output, or a named tuple if there are several."""
+        return self.submit(**arguments).result().value
+
+    def run(self, /, **arguments: Any) -> Result:
+        """Runs the kernel, and returns its outputs by name with the device and where the code came from."""
+        return self.submit(**arguments).result()
+
+    def submit(self, /, **arguments: Any) -> Pending[Result]:
+        """Sends the request without waiting. Requests take effect in the order sent."""
+        request = self._build(arguments)
+        request.params["reply"] = "buffer" if request.buffers else "bytes"
+        return request.send("run")
+
+    def prepare(self, /, **arguments: Any) -> Launch:
+        """Compiles and binds a launch on Buffers once, to be repeated at the least cost."""
+        request = self._build(arguments)
+        return Launch(request, request.ask("prepare")["handle"])
+
+    def compile(self, target: str | None = None, emit: Sequence[str] = (), /, **arguments: Any) -> Json:
+        """Compiles for a target, and returns the report with any of "source", "ir" and "binary" in `emit`.
+
+        A tensor may be given as {"dtype": "bf16", "shape": [4096, 4096]}.
+        """
+        request = self._build(arguments, shape_only=True)
+        request.params["emit"] = [emit] if isinstance(emit, str) else list(emit)
+        if target is not None:
+            request.params.pop("device", None)
+            request.params["target"] = target
+        result = request.ask("compile")
+        if "binary" in result:
+            result["binary"] = base64.b64decode(result["binary"])
+        return result
+
+    def bench(self, /, **arguments: Any) -> Json:
+        """Times the kernel on copies of the arguments. The result has "median_seconds"."""
+        return self._build(arguments).ask("bench")
+
+    def tune(self, /, **arguments: Any) -> Json:
+        """Times each of the kernel's schedules. The daemon remembers the fastest."""
+        return self._build(arguments).ask("tune")
+
+    def _extend(self, recipes: Mapping[str, Any], inputs: Mapping[str, str]) -> Json:
+        description: Json = {"use": self._kernel} if isinstance(self._kernel, str) else dict(self._kernel)
+        heads = {_recipe_name(head): head for head in _section(description, "recipes")}
+        bodies = {heads.get(name, name): body for name, body in recipes.items()}
+        for key, added in (("recipes", bodies), ("inputs", inputs)):
+            if added:
+                description[key] = {**_section(description, key), **added}
+        return description
+
+    def _build(self, arguments: Json, *, shape_only: bool = False) -> _Request:
+        signature = self._signature
+        request = _Request(self._channel, signature, {"kernel": self._kernel, "args": {}, **self._options})
+        given = {name: value for name, value in arguments.items() if value is not None}
+        recipes = {name: value for name, value in given.items() if signature.roles.get(name) == "recipes"}
+        inputs = {}
+        for name, value in given.items():
+            role = signature.roles.get(name)
+            if role is None:
+                if not any(name in re.findall(r"\w+", str(body)) for body in recipes.values()):
+                    raise signature.refuse(name)
+                inputs[name] = _declare(name, value)
+                role = "tensor" if "[" in inputs[name] else "scalar"
+            if role == "types":
+                request.params.setdefault("types", {})[name] = type_name(value)
+            elif role == "comptime":
+                request.params.setdefault("comptime", {})[name] = plain(value)
+            elif role == "outputs" and isinstance(value, bool):
+                if value and name in signature.optional_outputs:
+                    request.params.setdefault("outputs", []).append(name)
+            elif role != "recipes":
+                request.add_argument(name, value, role, shape_only)
+        if recipes:
+            request.params["kernel"] = self._extend(recipes, inputs)
+        return request
+
+
+class Launch:
+    """A prepared launch. Keywords replace its arguments for that call alone."""
+
+    def __init__(self, prepared: _Request, handle: int) -> None:
+        self._prepared = prepared  # keeps its buffers alive
+        self._handle = Resource(prepared.channel, "handle", handle)
+
+    def __call__(self, /, **arguments: Any) -> Any:
+        return self.submit(**arguments).result().value
+
+    def submit(self, /, **arguments: Any) -> Pending[Result]:
+        prepared = self._prepared
+        request = _Request(prepared.channel, prepared.signature, self._handle.reference(prepared.channel))
+        request.in_place.update(prepared.in_place)
+        for name, value in arguments.items():
+            role = prepared.signature.roles.get(name, "tensor" if _is_tensor(value) else "scalar")
+            request.add_argument(name, value, role)
+        request.params["reply"] = "buffer"
+        return request.send("launch")
+
+    def free(self) -> None:
+        self._handle.free()

@@ -1,0 +1,184 @@
+"""NumPy arrays and Python values, to and from the protocol's forms."""
+
+from __future__ import annotations
+
+import fcntl
+import importlib
+import math
+import mmap
+import os
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from ._errors import Error, invalid_argument
+
+Array = NDArray[Any]
+Json = dict[str, Any]
+
+_NUMPY_NAMES = {
+    "bool": "bool",
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+}
+_SHORT_NAMES = {numpy_name: name for name, numpy_name in _NUMPY_NAMES.items()}
+_PAYLOAD_ALIGNMENT = 64
+
+# A view is sent as it lies unless its storage is this many times its elements; then a copy is cheaper.
+_MOST_SPREAD = 2
+
+
+def type_name(dtype: Any) -> str:
+    """The protocol's name for one of its own names, or for anything that NumPy takes as a type."""
+    if isinstance(dtype, str) and (dtype in _NUMPY_NAMES or dtype in _SHORT_NAMES):
+        return _SHORT_NAMES.get(dtype, dtype)
+    name = _SHORT_NAMES.get(np.dtype(dtype).name)
+    if name is None:
+        raise invalid_argument(f"cubekd has no type for {np.dtype(dtype)}; it has {', '.join(_NUMPY_NAMES)}")
+    return name
+
+
+def numpy_type(name: str) -> np.dtype[Any]:
+    dtype: np.dtype[Any]
+    if name not in ("bf16", "e4m3", "e5m2"):
+        dtype = np.dtype(_NUMPY_NAMES[name])
+        return dtype
+    try:
+        dtype = np.dtype(getattr(importlib.import_module("ml_dtypes"), _NUMPY_NAMES[name]))
+    except ImportError:
+        raise Error(f"NumPy holds {name} only with ml_dtypes: pip install ml_dtypes", "unsupported") from None
+    return dtype
+
+
+def as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
+    return tuple(int(length) for length in np.atleast_1d(shape))
+
+
+def plain(value: Any) -> Any:
+    """The value as JSON carries it exactly: NaN, the infinities and integers beyond 2^53 become strings."""
+    if isinstance(value, (np.generic, np.ndarray)):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple, range)):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, int) and abs(value) > 2**53:
+        return str(value)
+    return value
+
+
+class _SharedMemory(mmap.mmap):
+    descriptor: int
+    address: int
+
+
+def shared_array(shape: int | Sequence[int], dtype: Any = "f32") -> Array:
+    """An array of zeros in memory that the daemon maps, so that it never passes through the socket.
+
+    The daemon reads it when the request runs: leave it unchanged until the result is in.
+    """
+    element_type, lengths = numpy_type(type_name(dtype)), as_shape(shape)
+    size = max(math.prod(lengths) * element_type.itemsize, 1)
+    descriptor = os.memfd_create("cubek", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    try:
+        os.ftruncate(descriptor, size)
+        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        memory = _SharedMemory(descriptor, size)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    weakref.finalize(memory, os.close, descriptor)
+    array: Array = np.ndarray(lengths, element_type, memory)
+    memory.descriptor, memory.address = descriptor, array.ctypes.data
+    return array
+
+
+def _shared_memory_of(array: Array) -> _SharedMemory | None:
+    owner: Any = array
+    while owner is not None and not isinstance(owner, _SharedMemory):
+        owner = getattr(owner, "base", None)
+    return owner
+
+
+def is_shared(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and _shared_memory_of(value) is not None
+
+
+def _as_array(value: Any) -> Array:
+    if hasattr(value, "mask") and np.ma.isMaskedArray(value):
+        raise invalid_argument("a masked array would lose its mask; pass its filled() values")
+    array: Array = np.asarray(value)
+    is_addressable = array.dtype.isnative and array.flags.aligned
+    return array if is_addressable else np.array(array, array.dtype.newbyteorder("="))
+
+
+def _span(array: Array) -> int:
+    """The elements of storage from the array's lowest to its highest."""
+    reach = sum((length - 1) * abs(stride) for length, stride in zip(array.shape, array.strides))
+    return reach // array.itemsize + 1
+
+
+def _describe(array: Array) -> Json:
+    form: Json = {"dtype": type_name(array.dtype), "shape": array.shape}
+    if not array.flags.c_contiguous:
+        form["strides"] = [stride // array.itemsize for stride in array.strides]
+    return form
+
+
+class Attachments:
+    """What travels beside one request's line: raw bytes, and descriptors of shared memory."""
+
+    def __init__(self) -> None:
+        self.parts: list[memoryview] = []
+        self.size = 0
+        self.descriptors: list[int] = []
+
+    def add(self, value: Any, *, shape_only: bool = False) -> Json:
+        """The form of an array. The daemon gets its strides, so a transpose or a broadcast is not copied."""
+        array = _as_array(value)
+        memory = _shared_memory_of(array)
+        if memory is None and not array.flags.c_contiguous and _span(array) > _MOST_SPREAD * array.size:
+            array = array.copy(order="K")
+        form = _describe(array)
+        backward = [(length - 1) * stride for length, stride in zip(array.shape, array.strides) if stride < 0]
+        if array.size and backward:
+            form["offset"] = -sum(backward) // array.itemsize
+        if shape_only:
+            return form
+        if memory is not None and array.size:
+            form["offset"] = (array.ctypes.data - memory.address) // array.itemsize
+            form["fd"] = len(self.descriptors)
+            self.descriptors.append(memory.descriptor)
+        else:
+            form["bytes"] = self._add_bytes(_storage(array))
+        return form
+
+    def _add_bytes(self, data: memoryview) -> tuple[int, int]:
+        padding = -self.size % _PAYLOAD_ALIGNMENT
+        self.parts += [memoryview(bytes(padding)), data]
+        self.size += padding + len(data)
+        return self.size - len(data), len(data)
+
+
+def _storage(array: Array) -> memoryview:
+    """The bytes from the array's lowest element to its highest."""
+    if not array.flags.c_contiguous:
+        forward = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)]
+        array = as_strided(forward.view(f"u{array.itemsize}"), (_span(array),), (array.itemsize,))
+    return array.reshape(-1).view(np.uint8).data
+
+
+def decode(form: Json, payload: Array) -> Array:
+    start, length = form["bytes"]
+    array = payload[start : start + length].view(numpy_type(form["dtype"])).reshape(form["shape"])
+    return array if array.flags.aligned else array.copy()
