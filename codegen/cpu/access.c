@@ -1,6 +1,7 @@
 /* Loads, stores and atomics on tensors, and shuffles, which are loads from a tile. The dimensions whose
  * indices lack the vector axis give a row: its address and whether it exists are worked out ahead of the
- * inner loop. The rest are either a window, whose lanes are adjacent in memory, or are reached lane by lane.
+ * inner loop. The rest are a window, whose lanes are adjacent in memory, or else are gathered or reached lane
+ * by lane.
  */
 #include <inttypes.h>
 #include <string.h>
@@ -276,6 +277,45 @@ static const char *load_lanes(ck_cpu_nest *nest, const ck_node *node, const acce
     return name;
 }
 
+/* Offsets must fit 32 bits, and then so does the size of a dimension whose stride is not 0. */
+static bool can_gather(const ck_node *node, const access *from)
+{
+    for (int at = 0; at < from->varying_count; at++) {
+        if (from->varying[at]->piece_count != 1 || strcmp(from->varying[at]->strides[0], "0") == 0)
+            return false;
+    }
+    return ck_dtypes[from->element_type].bytes == 4 && (node->op == CK_OP_SHUFFLE || node->tensor->is_near);
+}
+
+static const char *gather(ck_cpu_nest *nest, const ck_node *node, const access *from)
+{
+    const char *offsets = "0";
+    const char *wanted = CK_CPU_SPELL(nest, "lanes_below(%s)", ck_cpu_lanes_left(nest));
+    for (int at = 0; at < from->varying_count; at++) {
+        const dimension *along = from->varying[at];
+        const char *given = along->index
+                                ? ck_cpu_vector(nest, along->index)
+                                : CK_CPU_SPELL(nest, "(LANE(i32) + (i32)%s)", nest->places[along->axis]);
+        ck_dtype type = along->index ? along->index->type : CK_I32;
+        const char *index = type == CK_I32 ? given : CK_CPU_SPELL(nest, "CONVERT(i32, %s)", given);
+        const char *stride = along->strides[0];
+        if (strcmp(stride, "1") != 0)
+            stride = CK_CPU_SPELL(nest, "(i32)%s", stride);
+        offsets = ck_cpu_plus(nest, offsets, ck_cpu_times(nest, index, stride));
+        if (along->size) {
+            bool is_wide = ck_dtypes[type].bytes == 8;
+            const char *as = is_wide ? "u64" : "u32";
+            wanted = CK_CPU_SPELL(nest, "%s & lanes_where(vless_%s((%sv)%s, SPLAT(%s, %s)))", wanted, as, as,
+                                  is_wide ? given : index, as, along->size);
+        }
+    }
+    if (from->row_exists)
+        wanted = CK_CPU_SPELL(nest, "%s ? %s : 0", from->row_exists, wanted);
+    ck_cpu_report(nest->emitter->instructions, CK_CPU_SPELL(nest, "gather from %s", from->name));
+    return CK_CPU_SPELL(nest, "(%s)vgather(%s, %s, %s)", ck_cpu_vector_type(nest, node->type), from->row,
+                        offsets, wanted);
+}
+
 const char *ck_cpu_load_vector(ck_cpu_nest *nest, const ck_node *node)
 {
     access from;
@@ -290,33 +330,58 @@ const char *ck_cpu_load_vector(ck_cpu_nest *nest, const ck_node *node)
                              found.lanes);
         if (node->type == CK_BOOL && node->op == CK_OP_LOAD)
             value = CK_CPU_SPELL(nest, "CONVERT(i32, %s) != 0", value);
+    } else if (can_gather(node, &from)) {
+        value = gather(nest, node, &from);
     } else {
         return load_lanes(nest, node, &from, level);
     }
     return ck_cpu_let(nest, level, ck_cpu_vector_type(nest, node->type), node->name, value);
 }
 
-ck_cpu_strided ck_cpu_load_in_place(ck_cpu_nest *nest, const ck_node *load, int first_axis, int second_axis)
+ck_cpu_strided ck_cpu_find_strides(ck_cpu_nest *nest, const ck_node *node, int first_axis, int second_axis)
 {
-    access from;
-    find_row(nest, load, 0, &from);
-    ck_cpu_strided found = {from.row, {"0", "0"}};
+    access to;
+    find_row(nest, node, 0, &to);
+    ck_cpu_strided found = {to.row, {"0", "0"}, to.row_exists};
     for (int which = 0; which < 2; which++) {
-        for (int at = 0; at < from.dimension_count; at++) {
-            const dimension *along = &from.dimensions[at];
+        for (int at = 0; at < to.dimension_count; at++) {
+            const dimension *along = &to.dimensions[at];
             int64_t step = 0;
             if (step_of(along, which ? second_axis : first_axis, &step) && step != 0) {
                 found.strides[which] = ck_cpu_plus(nest, found.strides[which],
                                                    ck_cpu_times(nest, along->strides[0], number(nest, step)));
             }
         }
-        if (from.row_exists)
-            found.strides[which] = CK_CPU_SPELL(nest, "%s ? %s : 0", from.row_exists, found.strides[which]);
     }
-    if (from.row_exists)
-        found.address =
-            CK_CPU_SPELL(nest, "%s ? %s : (const void *)&zero_element", from.row_exists, from.row);
     return found;
+}
+
+void ck_cpu_write_transpose(ck_cpu_emitter *emitter, const ck_node *node, int across)
+{
+    bool is_load = node->op == CK_OP_LOAD;
+    const ck_cpu_tile *tile =
+        ck_cpu_tile_of(&emitter->storage, is_load ? node : node->operands[node->tensor->rank]);
+    ck_cpu_nest nest;
+    ck_cpu_nest_begin(&nest, emitter, NULL, CK_CPU_NO_AXIS);
+    ck_cpu_nest_loop(&nest, node->axes & ~ck_axis_bit(across) & ~ck_axis_bit(tile->inner_axis));
+    ck_cpu_strided tensor = ck_cpu_find_strides(&nest, node, tile->inner_axis, across);
+    const char *corner = ck_cpu_element(&nest, tile, tile->axes);
+    const char *inner_count = emitter->spans[tile->inner_axis].count;
+    const char *across_count = emitter->spans[across].count;
+    int bits = 8 * ck_dtypes[tile->type].bytes;
+    if (is_load) {
+        ck_cpu_before(&nest, nest.depth, "transpose_u%d(&%s, %" PRId64 ", %" PRId64 ", %s, %s, %s, %s, %s);",
+                      bits, corner, tile->strides[across], ck_cpu_panel_stride(tile), tensor.address,
+                      tensor.strides[0], inner_count, across_count, tensor.exists ? tensor.exists : "true");
+    } else {
+        const char *test = tensor.exists ? CK_CPU_SPELL(&nest, "if (%s) ", tensor.exists) : "";
+        ck_cpu_before(&nest, nest.depth,
+                      "%stranspose_u%d(%s, %s, PANEL_COLUMNS, &%s, %" PRId64 ", %s, %s, true);", test, bits,
+                      tensor.address, tensor.strides[0], corner, tile->strides[across], across_count,
+                      inner_count);
+    }
+    ck_cpu_report(emitter->instructions, CK_CPU_SPELL(&nest, "transpose of %s", node->tensor->name));
+    ck_cpu_nest_end(&nest);
 }
 
 /* ---- Stores */
@@ -366,6 +431,11 @@ static void store_window(ck_cpu_nest *nest, const ck_node *node, const access *t
 
 void ck_cpu_write_store(ck_cpu_emitter *emitter, const ck_node *node)
 {
+    int across = ck_cpu_transposed_axis(emitter->pass, &emitter->order, node);
+    if (across != CK_CPU_NO_AXIS) {
+        ck_cpu_write_transpose(emitter, node, across);
+        return;
+    }
     ck_cpu_nest nest;
     ck_cpu_nest_over(&nest, emitter, node, node->axes);
     access to;

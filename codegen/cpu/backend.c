@@ -162,7 +162,10 @@ static void write_kept_value(ck_cpu_emitter *emitter, const ck_node *node, ck_cp
 {
     if (tile->axes)
         declare_tile(emitter, tile, node->name ? node->name : node->tensor ? node->tensor->name : "tile");
-    if (node->op == CK_OP_REDUCE) {
+    int across = ck_cpu_transposed_axis(emitter->pass, &emitter->order, node);
+    if (across != CK_CPU_NO_AXIS) {
+        ck_cpu_write_transpose(emitter, node, across);
+    } else if (node->op == CK_OP_REDUCE) {
         ck_cpu_write_reduce(emitter, node);
     } else if (node->op == CK_OP_SCAN) {
         ck_cpu_write_scan(emitter, node);
@@ -318,7 +321,7 @@ static bool generate(ck_pass *pass, ck_generated *generated, ck_error *error)
 static void write_prelude(const ck_target *target, ck_text *prelude)
 {
     static const char *const paths[] = {"prelude/scalar.h", "prelude/cpu.h", "prelude/cpu_math.h",
-                                        "prelude/cpu_dot.h"};
+                                        "prelude/cpu_move.h", "prelude/cpu_dot.h"};
     (void)target;
     for (size_t at = 0; at < CK_LENGTH(paths); at++)
         ck_text_format(prelude, "%s\n", ck_embedded_text(paths[at]));

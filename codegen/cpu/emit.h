@@ -127,13 +127,17 @@ const char *ck_cpu_load_vector(ck_cpu_nest *nest, const ck_node *node);
 /* A STORE or an ATOMIC. */
 void ck_cpu_write_store(ck_cpu_emitter *emitter, const ck_node *node);
 
-/* The address of a load's element at the current places, and its strides along two axes. */
+/* A LOAD or a STORE whose tensor is contiguous along `across`, and whose tile is not. */
+void ck_cpu_write_transpose(ck_cpu_emitter *emitter, const ck_node *node, int across);
+
+/* The address of a strided access's element at the current places, and its strides along two axes. */
 typedef struct {
     const char *address;
     const char *strides[2];
+    const char *exists; /* NULL if it always does */
 } ck_cpu_strided;
 
-ck_cpu_strided ck_cpu_load_in_place(ck_cpu_nest *nest, const ck_node *load, int first_axis, int second_axis);
+ck_cpu_strided ck_cpu_find_strides(ck_cpu_nest *nest, const ck_node *node, int first_axis, int second_axis);
 
 /* ---- fold.c. The node's tile has been declared, but for a scalar's, which these name. */
 

@@ -162,17 +162,27 @@ void ck_cpu_write_scan(ck_cpu_emitter *emitter, const ck_node *node)
 
 /* ---- Matrix products */
 
+static ck_cpu_strided operand_in_place(ck_cpu_nest *nest, const ck_cpu_product *product)
+{
+    ck_cpu_report(nest->emitter->instructions,
+                  CK_CPU_SPELL(nest, "%s read in place", product->a->tensor->name));
+    ck_cpu_strided a = ck_cpu_find_strides(nest, product->a, product->row, product->step);
+    if (a.exists) {
+        a.address = CK_CPU_SPELL(nest, "%s ? %s : (const void *)&zero_element", a.exists, a.address);
+        for (int which = 0; which < 2; which++)
+            a.strides[which] = CK_CPU_SPELL(nest, "%s ? %s : 0", a.exists, a.strides[which]);
+    }
+    return a;
+}
+
 static ck_cpu_strided left_operand(ck_cpu_nest *nest, const ck_cpu_product *product)
 {
     const ck_cpu_tile *tile = ck_cpu_tile_of(&nest->emitter->storage, product->a);
-    if (!tile) {
-        ck_cpu_report(nest->emitter->instructions,
-                      CK_CPU_SPELL(nest, "%s read in place", product->a->tensor->name));
-        return ck_cpu_load_in_place(nest, product->a, product->row, product->step);
-    }
-    return (ck_cpu_strided){CK_CPU_SPELL(nest, "&%s", ck_cpu_element(nest, tile, tile->axes)),
-                            {CK_CPU_SPELL(nest, "%" PRId64, tile->strides[product->row]),
-                             CK_CPU_SPELL(nest, "%" PRId64, tile->strides[product->step])}};
+    if (!tile)
+        return operand_in_place(nest, product);
+    return (ck_cpu_strided){.address = CK_CPU_SPELL(nest, "&%s", ck_cpu_element(nest, tile, tile->axes)),
+                            .strides = {CK_CPU_SPELL(nest, "%" PRId64, tile->strides[product->row]),
+                                        CK_CPU_SPELL(nest, "%" PRId64, tile->strides[product->step])}};
 }
 
 void ck_cpu_write_product(ck_cpu_emitter *emitter, const ck_node *node)
@@ -199,8 +209,7 @@ void ck_cpu_write_product(ck_cpu_emitter *emitter, const ck_node *node)
     ck_cpu_before(&nest, level, "    .a = %s, .a_row = %s, .a_step = %s,", a.address, a.strides[0],
                   a.strides[1]);
     ck_cpu_before(&nest, level, "    .b = &%s, .b_step = %" PRId64 ", .b_panel = %" PRId64 ",",
-                  ck_cpu_element(&nest, b, b->axes), b->strides[product.step],
-                  b->panel_stride ? b->panel_stride : CK_CPU_PANEL_COLUMNS);
+                  ck_cpu_element(&nest, b, b->axes), b->strides[product.step], ck_cpu_panel_stride(b));
     ck_cpu_before(&nest, level, "    .c = &%s, .c_row = %" PRId64 ", .accumulates = %s});",
                   ck_cpu_element(&nest, c, c->axes), c->strides[product.row],
                   accumulates || other_sums ? "true" : "false");

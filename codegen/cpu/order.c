@@ -8,6 +8,8 @@ enum {
     LANE_BY_LANE_CYCLES = 32,
     ACROSS_LANES_CYCLES = 12,
     PACKING_CYCLES = 3,
+    TRANSPOSING_CYCLES = 10,
+    SHORTEST_TRANSPOSED_SIDE = 8,
     MOST_SWEEPS = 3,
 };
 
@@ -104,6 +106,42 @@ bool ck_cpu_is_contiguous(const ck_node *access, int axis)
     return true;
 }
 
+bool ck_cpu_is_strided(const ck_pass *pass, const ck_node *access)
+{
+    for (int at = 0; at < access->tensor->rank; at++) {
+        const ck_node *index = access->operands[at];
+        if (index->axes &&
+            (access->tensor->dimensions[at].piece_count != 1 || !ck_access_is_within(pass, access, at)))
+            return false;
+        CK_EACH_AXIS (axis, index->axes) {
+            int64_t step = 0;
+            if (!ck_index_step(index, axis, &step))
+                return false;
+        }
+    }
+    return true;
+}
+
+int ck_cpu_transposed_axis(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node)
+{
+    if ((node->op != CK_OP_LOAD && node->op != CK_OP_STORE) || ck_axes_count(node->axes) < 2 || node->mask)
+        return CK_CPU_NO_AXIS;
+    const ck_tensor *tensor = node->tensor;
+    int inner = ck_cpu_innermost(order, node->axes);
+    if (tensor->type == CK_BOOL || ck_dtypes[tensor->type].bytes > 4 || ck_cpu_is_contiguous(node, inner) ||
+        ck_cpu_places(pass, inner) < SHORTEST_TRANSPOSED_SIDE || !ck_cpu_is_strided(pass, node) ||
+        (node->op == CK_OP_STORE && node->operands[tensor->rank]->axes != node->axes))
+        return CK_CPU_NO_AXIS;
+    for (int at = 0; at < tensor->rank; at++) {
+        CK_EACH_AXIS (axis, node->operands[at]->axes) {
+            if (tensor->dimensions[at].pieces[0].kind == CK_STRIDE_ONE && ck_cpu_is_contiguous(node, axis) &&
+                ck_cpu_places(pass, axis) >= SHORTEST_TRANSPOSED_SIDE)
+                return axis;
+        }
+    }
+    return CK_CPU_NO_AXIS;
+}
+
 int ck_cpu_vector_cycles(const ck_node *node, int axis)
 {
     switch (node->op) {
@@ -175,6 +213,9 @@ double ck_cpu_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_no
     }
     if (node->op == CK_OP_SCAN && node->axis == axis)
         return ACROSS_LANES_CYCLES * vectors;
+
+    if (ck_cpu_transposed_axis(pass, order, node) != CK_CPU_NO_AXIS)
+        return TRANSPOSING_CYCLES * vectors;
 
     int cycles = ck_cpu_vector_cycles(node, axis);
     if (node->op == CK_OP_SHUFFLE) {

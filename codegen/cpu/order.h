@@ -53,6 +53,12 @@ int64_t ck_cpu_places(const ck_pass *pass, int axis);
  * supposes that the shuffled axis is its source's innermost. */
 bool ck_cpu_is_contiguous(const ck_node *access, int axis);
 
+/* Whether each element of a LOAD or STORE has an address by strides alone, and needs no test of its own. */
+bool ck_cpu_is_strided(const ck_pass *pass, const ck_node *access);
+
+/* For a LOAD or STORE that is best done as a transpose, the axis along which its tensor is contiguous. */
+int ck_cpu_transposed_axis(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node);
+
 /* Rough cycles for one vector of an elementwise node or an access along the axis, without its operands. */
 int ck_cpu_vector_cycles(const ck_node *node, int axis);
 

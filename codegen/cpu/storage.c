@@ -16,8 +16,9 @@ typedef struct {
     const ck_node *root; /* the node in whose loops it would be worked out */
     bool is_repeated;    /* in the loops of several nodes, or several times in one's */
     bool is_kept;
-    bool is_read_out_of_order; /* by a dot or a shuffle */
+    bool is_read_out_of_order; /* by a dot, a shuffle or a transpose */
     bool is_right_operand;
+    bool is_read_in_place;
     int cycles; /* for one vector, with its operands that are not kept */
     int last_use;
 } value_facts;
@@ -90,26 +91,13 @@ static bool can_fuse(const ck_pass *pass, const ck_node *node)
            node->op == CK_OP_SHUFFLE;
 }
 
-/* Whether a product can take its left operand straight from the tensor: each element has an address by
- * strides and needs no test of its own. Rows that run across memory are copied all the same, unless they are
- * whole and so short: at a long stride their cache lines evict each other. */
+/* Whether a product should take its left operand straight from the tensor. Rows that run across memory are
+ * copied, unless they are whole and so short: at a long stride their cache lines evict each other. */
 static bool can_read_in_place(const ck_pass *pass, const ck_cpu_product *product)
 {
     const ck_node *load = product->a;
-    if (load->op != CK_OP_LOAD)
-        return false;
-    for (int at = 0; at < load->tensor->rank; at++) {
-        const ck_node *index = load->operands[at];
-        if (index->axes &&
-            (load->tensor->dimensions[at].piece_count != 1 || !ck_access_is_within(pass, load, at)))
-            return false;
-        CK_EACH_AXIS (axis, index->axes) {
-            int64_t step = 0;
-            if (!ck_index_step(index, axis, &step))
-                return false;
-        }
-    }
-    return ck_cpu_is_contiguous(load, product->step) || pass->axes[product->row].role == CK_AXIS_WHOLE;
+    return load->op == CK_OP_LOAD && ck_cpu_is_strided(pass, load) &&
+           (ck_cpu_is_contiguous(load, product->step) || pass->axes[product->row].role == CK_AXIS_WHOLE);
 }
 
 static void need_in_memory(const planner *plan, const ck_node *value)
@@ -120,6 +108,12 @@ static void need_in_memory(const planner *plan, const ck_node *value)
 
 static void note_needs(const planner *plan, const ck_node *node)
 {
+    if (ck_cpu_transposed_axis(plan->pass, plan->order, node) != CK_CPU_NO_AXIS) {
+        if (node->op == CK_OP_STORE)
+            need_in_memory(plan, node->operands[node->tensor->rank]);
+        else
+            facts_of(plan, node)->is_kept |= !facts_of(plan, node)->is_read_in_place;
+    }
     if (node->op == CK_OP_SHUFFLE)
         need_in_memory(plan, node->operands[0]);
     if (node->op != CK_OP_DOT && node->op != CK_OP_ACCUMULATE)
@@ -127,7 +121,9 @@ static void note_needs(const planner *plan, const ck_node *node)
     ck_cpu_product product = ck_cpu_product_of(plan->pass, plan->order, node);
     need_in_memory(plan, product.b);
     facts_of(plan, product.b)->is_right_operand = true;
-    if (!can_read_in_place(plan->pass, &product))
+    if (can_read_in_place(plan->pass, &product))
+        facts_of(plan, product.a)->is_read_in_place = true;
+    else
         need_in_memory(plan, product.a);
 }
 

@@ -1,13 +1,13 @@
 /* Which tiles are kept in the workspace, and where. Every other tile value is worked out inside the loops of
  * whatever reads it, which is how elementwise work fuses. A value is kept when it is not elementwise, when a
- * dot or a shuffle needs it in memory, when what it reads changes before its last use, or when it is costly
- * and would be worked out more than once. Scalars are always kept, as C variables. */
+ * dot, a shuffle or a transpose needs it in memory, when what it reads changes before its last use, or when
+ * it is costly and would be worked out more than once. Scalars are always kept, as C variables. */
 #pragma once
 
 #include "codegen/cpu/order.h"
 
 enum {
-    CK_CPU_PANEL_COLUMNS = 64,          /* as in prelude/cpu_dot.h */
+    CK_CPU_PANEL_COLUMNS = 64,          /* as in prelude/cpu_move.h */
     CK_CPU_WORKSPACE_LIMIT = 256 << 20, /* bytes for each thread */
 };
 
@@ -38,6 +38,12 @@ bool ck_cpu_storage_plan(const ck_pass *pass, const ck_cpu_order *order, ck_cpu_
 
 /* Where a value can be read from: its own tile, or its variable's. NULL if it must be worked out. */
 ck_cpu_tile *ck_cpu_tile_of(const ck_cpu_storage *storage, const ck_node *node);
+
+/* A tile that is not cut into panels can be addressed as though it were. */
+static inline int64_t ck_cpu_panel_stride(const ck_cpu_tile *tile)
+{
+    return tile->panel_stride ? tile->panel_stride : CK_CPU_PANEL_COLUMNS;
+}
 
 /* The type of an element in a vector or a tile: bools are 32-bit masks, and narrow floats are their bits. */
 ck_dtype ck_cpu_carrier(ck_dtype type);

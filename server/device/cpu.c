@@ -14,6 +14,7 @@
 #include "codegen/cpu/launch.h"
 #include "server/device/cpu_pool.h"
 #include "server/device/device.h"
+#include "server/device/shared_object.h"
 
 enum {
     MOVE_CUBE_BYTES = 256 << 10,
@@ -27,10 +28,7 @@ typedef struct {
 } cpu_device;
 
 struct ck_module {
-    void *library;
-    /* dlopen knows a library by its path, which holds this number. Were it closed, a later module could get
-     * the same number and with it this module's code. */
-    int descriptor;
+    ck_shared_object object;
     ck_plan *plan;
     ck_cpu_entry *entries[CK_MAX_PASSES];
 };
@@ -133,25 +131,9 @@ static bool zero(ck_device *device, uint64_t to, uint64_t bytes, ck_error *error
 static void module_unload(ck_device *device, ck_module *module)
 {
     (void)device;
-    if (module->library)
-        dlclose(module->library);
-    if (module->descriptor >= 0)
-        close(module->descriptor);
+    ck_shared_object_close(&module->object);
     free(module->plan);
     free(module);
-}
-
-static bool open_library(ck_module *module, const void *binary, size_t bytes, ck_error *error)
-{
-    module->descriptor = memfd_create("cubek-module", MFD_CLOEXEC);
-    if (module->descriptor < 0 || write(module->descriptor, binary, bytes) != (ssize_t)bytes)
-        return fail_system(error, "hold a kernel's binary");
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", module->descriptor);
-    module->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!module->library)
-        return ck_fail(error, CK_ERROR_INTERNAL, "cannot load a kernel's binary: %s", dlerror());
-    return true;
 }
 
 static bool take_plan(ck_module *module, const ck_plan *plan, ck_error *error)
@@ -161,7 +143,7 @@ static bool take_plan(ck_module *module, const ck_plan *plan, ck_error *error)
         return fail_system(error, "keep a kernel's plan");
     memcpy(module->plan, plan, ck_plan_bytes(plan));
     for (int pass = 0; pass < plan->pass_count; pass++) {
-        module->entries[pass] = (ck_cpu_entry *)dlsym(module->library, plan->passes[pass].entry);
+        module->entries[pass] = (ck_cpu_entry *)dlsym(module->object.library, plan->passes[pass].entry);
         if (!module->entries[pass])
             return ck_fail(error, CK_ERROR_INTERNAL, "a kernel's binary lacks %s", plan->passes[pass].entry);
     }
@@ -176,7 +158,7 @@ static ck_module *module_load(ck_device *device, const void *binary, size_t byte
         fail_system(error, "load a kernel");
         return NULL;
     }
-    if (open_library(module, binary, bytes, error) && take_plan(module, plan, error))
+    if (ck_shared_object_open(&module->object, binary, bytes, error) && take_plan(module, plan, error))
         return module;
     module_unload(device, module);
     return NULL;

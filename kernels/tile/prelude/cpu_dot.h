@@ -1,12 +1,11 @@
-// Matrix products, over cpu_math.h:  c[row, column] (+)= sum over k of a[row, k] * b[k, column].
+// Matrix products, over cpu_math.h and cpu_move.h:  c[row, column] (+)= sum over k of a[row, k] * b[k,
+// column].
 //
 // A block of 6 rows of c stays in registers while k runs. Each step loads one row of b as vectors and repeats
 // six elements of a across a register, so a may have any strides and is often read where it lies in its
 // tensor. The columns of b and c are adjacent, and may be touched up to the next multiple of 16. b comes in
 // panels of 64 columns, which lets a wide tile be read straight through.
 
-#define PANEL_COLUMNS 64
-#define IN_PANELS(column, panel) ((u64)(column) / PANEL_COLUMNS * (panel) + (u64)(column) % PANEL_COLUMNS)
 #define BLOCK_ROWS 6
 #if HAS_AVX512 || defined(__aarch64__)
 #define BLOCK_REGISTERS 4 // of 32

@@ -1,0 +1,111 @@
+// Gathers and transposes, over cpu.h.
+
+// A tile of more columns than this may be stored as panels of them, each `panel` elements after the last.
+#define PANEL_COLUMNS 64
+#define IN_PANELS(column, panel) ((u64)(column) / PANEL_COLUMNS * (panel) + (u64)(column) % PANEL_COLUMNS)
+
+// ---- Gathers of 32-bit elements. Lanes that are not wanted read as zero.
+
+#if HAS_AVX512
+INLINE i32v pick_from_32(const i32 *from, u32 readable, i32v places)
+{
+    const i32v low = (i32v)load_some_u32(from, readable);
+    const i32v high = (i32v)load_some_u32(from + 16, readable >> 16);
+#ifdef __clang__
+    return __builtin_ia32_vpermi2vard512(low, places, high);
+#else
+    return __builtin_shuffle(low, high, places);
+#endif
+}
+
+// Resampling and small strides want elements that lie close together, and picking those out of whole
+// registers is several times faster than the gather instruction. All that is read lies between the first and
+// last lanes.
+INLINE i32v vgather(const void *base, i32v offsets, u32 wanted)
+{
+    const i32 *const from = (const i32 *)base + offsets[0];
+    const i32v places = offsets - offsets[0];
+    const u32 span = (u32)places[LANES - 1];
+    if (wanted == 0xffff && span < 64 && offsets[0] <= offsets[LANES - 1] &&
+        !lanes_where((u32v)places > span)) {
+        const u64 readable = (2ull << span) - 1;
+        const i32v near = pick_from_32(from, (u32)readable, places);
+        return span < 32 ? near
+                         : vselect_i32(places < 32, near, pick_from_32(from + 32, readable >> 32, places));
+    }
+    return __builtin_ia32_gathersiv16si((i32v){0}, base, offsets, wanted, 4);
+}
+#else
+INLINE i32v vgather(const void *base, i32v offsets, u32 wanted)
+{
+    i32v result;
+    if (!LIKELY(wanted == lanes_below(LANES))) {
+        EACH_LANE result[lane] = wanted >> lane & 1 ? ((const i32 *)base)[offsets[lane]] : 0;
+        return result;
+    }
+    UNROLLED EACH_LANE result[lane] = ((const i32 *)base)[offsets[lane]];
+    return result;
+}
+#endif
+
+// ---- Transposes
+
+#if LANES == 16
+#define ZIP_FROM(n) ZIP_4(n), ZIP_4(n + 4)
+#elif LANES == 8
+#define ZIP_FROM(n) ZIP_4(n)
+#else
+#define ZIP_FROM(n) ZIP_2(n)
+#endif
+#define ZIP_2(n) n, n + LANES, n + 1, n + 1 + LANES
+#define ZIP_4(n) ZIP_2(n), ZIP_2(n + 2)
+
+// Half of a and half of b, from lane n on, taken by turns.
+#ifdef __clang__
+#define ZIP(a, b, n) __builtin_shufflevector(a, b, ZIP_FROM(n))
+#else
+#define ZIP(a, b, n) __builtin_shuffle(a, b, (u32v){ZIP_FROM(n)})
+#endif
+
+// A zip rotates the bits of an element's row and lane, taken as one number, by one place.
+static __attribute__((noinline, unused)) void transpose_block(u32v *block)
+{
+    u32v rows[LANES], zipped[LANES];
+    UNROLLED EACH_LANE rows[lane] = block[lane];
+    EACH_DISTANCE
+    {
+        UNROLLED for (int row = 0; row < LANES / 2; row++)
+        {
+            zipped[2 * row] = ZIP(rows[row], rows[row + LANES / 2], 0);
+            zipped[2 * row + 1] = ZIP(rows[row], rows[row + LANES / 2], LANES / 2);
+        }
+        UNROLLED EACH_LANE rows[lane] = zipped[lane];
+    }
+    UNROLLED EACH_LANE block[lane] = rows[lane];
+}
+
+// to[column, row] = from[row, column], or zero if the source does not exist. Strides are in elements.
+#define TRANSPOSE(U)                                                                                      \
+    static __attribute__((noinline, unused)) void transpose_##U(void *to, i64 to_row, i64 to_panel,       \
+                                                                const void *from, i64 from_row, i64 rows, \
+                                                                i64 columns, bool exists)                 \
+    {                                                                                                     \
+        for (i64 row = 0; row < rows; row += LANES) {                                                     \
+            for (i64 column = 0; column < columns; column += LANES) {                                     \
+                const U *const source = (const U *)from + row * from_row + column;                        \
+                U *const target = (U *)to + column * to_row + IN_PANELS(row, to_panel);                   \
+                u32v block[LANES];                                                                        \
+                for (i64 at = 0; at < LANES; at++) {                                                      \
+                    const i64 high = exists && row + at < rows ? columns - column : 0;                    \
+                    block[at] = CONVERT(u32, vload_##U(source + at * from_row, 0, high));                 \
+                }                                                                                         \
+                transpose_block(block);                                                                   \
+                EACH_LANE_BELOW(columns - column)                                                         \
+                vstore_##U(target + lane * to_row, CONVERT(U, block[lane]), 0, rows - row);               \
+            }                                                                                             \
+        }                                                                                                 \
+    }
+
+TRANSPOSE(u8)
+TRANSPOSE(u16)
+TRANSPOSE(u32)
