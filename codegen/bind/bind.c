@@ -1,0 +1,276 @@
+/* From a call to its words and its facts. */
+#include "base/text.h"
+#include "codegen/bind/binder.h"
+#include "protocol/json.h"
+#include "protocol/number.h"
+
+static const ck_environment host = {.read_symbol = ck_binder_read};
+
+/* A condition that is left out holds. */
+static bool test(ck_binder *binder, const ck_expression *condition, bool *holds)
+{
+    ck_value value = ck_boolean_value(true);
+    if (condition && !ck_evaluate_condition(&binder->evaluator, condition, &value))
+        return false;
+    *holds = value.kind == CK_VALUE_BOOLEAN ? value.integer != 0 : value.scalar.integer != 0;
+    return true;
+}
+
+static void write_value(ck_binder *binder, const ck_value *value, ck_text *text)
+{
+    if (value->kind == CK_VALUE_KNOWN)
+        ck_scalar_write_json(text, value->type, value->scalar);
+    else if (value->kind == CK_VALUE_INTEGER)
+        ck_text_add(text, ck_wide_text(binder->evaluator.arena, value->integer));
+    else if (value->kind == CK_VALUE_BOOLEAN)
+        ck_text_add(text, value->integer ? "true" : "false");
+    else if (value->kind == CK_VALUE_REAL)
+        ck_text_format(text, "%g", value->real);
+    else if (value->kind == CK_VALUE_TEXT)
+        ck_text_format(text, "'%s'", value->text);
+    else if (value->kind == CK_VALUE_TYPE)
+        ck_text_add(text, ck_dtypes[value->type].name);
+    for (int at = 0; value->kind == CK_VALUE_LIST && at < value->count; at++) {
+        ck_text_add(text, at ? ", " : "[");
+        write_value(binder, &value->items[at], text);
+    }
+    if (value->kind == CK_VALUE_LIST)
+        ck_text_add(text, value->count ? "]" : "[]");
+}
+
+static bool refuse_requirement(ck_binder *binder, const ck_requirement *requirement)
+{
+    const ck_description *description = binder->evaluator.description;
+    CK_AUTO(ck_text) values = {0};
+    bool reads_only_comptime = true;
+    for (int at = 0; at < description->symbol_count; at++) {
+        if (!ck_symbol_set_has(&requirement->reads, at) || binder->values[at].kind == CK_VALUE_NONE)
+            continue;
+        reads_only_comptime &= description->symbols[at]->kind == CK_SYMBOL_COMPTIME;
+        ck_text_format(&values, "%s%s = ", values.length ? ", " : ", with ", description->symbols[at]->name);
+        write_value(binder, &binder->values[at], &values);
+    }
+    return ck_refuse_argument(binder, reads_only_comptime && values.length ? "comptime" : "args", NULL,
+                              "%s (\"%s\" fails%s)", requirement->message, requirement->text,
+                              ck_text_string(&values));
+}
+
+static bool check_requirements(ck_binder *binder)
+{
+    const ck_description *description = binder->evaluator.description;
+    for (int at = 0; at < description->requirement_count; at++) {
+        bool holds = false;
+        if (!test(binder, description->requirements[at]->condition, &holds))
+            return false;
+        if (!holds)
+            return refuse_requirement(binder, description->requirements[at]);
+    }
+    return true;
+}
+
+static bool read_schedule(ck_binder *binder)
+{
+    ck_evaluator *evaluator = &binder->evaluator;
+    const cJSON *json = ck_json_get(binder->call->params, "schedule");
+    if (!json || cJSON_IsNull(json))
+        return true;
+    ck_schedule *written = CK_NEW(evaluator->arena, ck_schedule);
+    if (!ck_schedule_parse(evaluator->arena, evaluator->description, json, written, evaluator->error))
+        return false;
+    ck_requested_schedule *schedule = binder->facts.schedule =
+        CK_NEW(evaluator->arena, ck_requested_schedule);
+    schedule->arrangement = written->arrangement;
+    for (int axis = 0; axis < evaluator->description->axis_count; axis++) {
+        if (written->tiles[axis] &&
+            !ck_evaluate_tile(evaluator, written->tiles[axis], &schedule->tiles[axis]))
+            return false;
+    }
+    return true;
+}
+
+static bool choose_schedules(ck_binder *binder, const ck_declared_pass *pass, ck_pass_facts *facts)
+{
+    bool is_picked = !binder->evaluator.description->schedule.has_tile && !pass->schedule.has_tile &&
+                     (pass->grid_axes || pass->loop_axes);
+    facts->schedule_count = is_picked ? CK_PICK_COUNT : 1;
+    for (int at = 0; at < pass->alternative_count && !binder->facts.schedule; at++) {
+        bool applies = false;
+        if (!test(binder, pass->alternatives[at].when, &applies))
+            return false;
+        facts->alternatives |= (uint32_t)applies << at;
+        facts->schedule_count += applies;
+    }
+    return true;
+}
+
+/* 1 and 1.5 times the powers of two. */
+static int64_t bucket_of(int64_t extent)
+{
+    int64_t power = INT64_C(1) << (64 - __builtin_clzll((uint64_t)extent - 1));
+    return extent <= power / 4 * 3 ? power / 4 * 3 : power;
+}
+
+static bool measure_axes(ck_binder *binder, const ck_declared_pass *pass)
+{
+    CK_EACH_AXIS (axis, pass->grid_axes | pass->loop_axes | pass->whole_axes) {
+        const ck_declared_axis *declared = &binder->evaluator.description->axes[axis];
+        ck_measure_facts *facts = &binder->facts.measures[declared->measure];
+        int64_t extent = 0;
+        if (!ck_measure_value(binder, declared->measure, &extent))
+            return false;
+        if (!(pass->whole_axes & ck_axis_bit(axis)))
+            continue;
+        if (extent > CK_MAX_TILE)
+            return ck_fail_in(binder->evaluator.error, CK_ERROR_LIMIT, declared->symbol->place, 0,
+                              "the axis '%s' is held whole, and %lld elements cannot fit; loop over it with "
+                              "'for', or put it in the grid",
+                              declared->symbol->name, (long long)extent);
+        if (extent <= CK_MOST_EXACT_EXTENT)
+            facts->kind = CK_MEASURE_EXACT;
+        else if (facts->kind != CK_MEASURE_EXACT)
+            *facts = (ck_measure_facts){.kind = CK_MEASURE_BOUNDED, .bound = bucket_of(extent)};
+    }
+    return true;
+}
+
+/* `reads` gains what the running passes read. */
+static bool choose_passes(ck_binder *binder, ck_symbol_set *reads)
+{
+    const ck_description *description = binder->evaluator.description;
+    for (int at = 0; at < description->pass_count; at++) {
+        const ck_declared_pass *pass = &description->passes[at];
+        bool runs = false;
+        if (!test(binder, pass->condition, &runs))
+            return false;
+        if (!runs)
+            continue;
+        ck_pass_facts *facts = &binder->facts.passes.running[binder->facts.passes.count++];
+        facts->number = (uint16_t)at;
+        ck_symbol_set_join(reads, &pass->reads);
+        if (!choose_schedules(binder, pass, facts) || !measure_axes(binder, pass))
+            return false;
+    }
+    return true;
+}
+
+static bool bind_symbols(ck_binder *binder, const ck_symbol_set *reads)
+{
+    const ck_description *description = binder->evaluator.description;
+    for (int at = 0; at < description->symbol_count; at++) {
+        const ck_symbol *symbol = description->symbols[at];
+        bool is_read = ck_symbol_set_has(reads, at);
+        ck_value value = {0};
+        /* A scalar is checked even where nothing reads it. */
+        if (symbol->kind > CK_SYMBOL_LET || (!is_read && symbol->kind != CK_SYMBOL_SCALAR))
+            continue;
+        if (!ck_binder_read(&binder->evaluator, symbol, &value))
+            return false;
+        if (!is_read)
+            continue;
+        ck_symbol_facts *facts = &binder->facts.symbols[at];
+        facts->value = value;
+        if (value.kind != CK_VALUE_KNOWN)
+            continue;
+        binder->words[symbol->word] = ck_scalar_encode(value.type, value.scalar);
+        if (ck_is_float(value.type)) {
+            facts->is_positive = description->calls_dot && description->calls_exp &&
+                                 value.scalar.real >= 0x1p-60 && value.scalar.real <= 0x1p60;
+        } else {
+            ck_wide integer = ck_widen(value.type, value.scalar);
+            facts->is_small = integer > -CK_SMALL_LIMIT && integer < CK_SMALL_LIMIT;
+        }
+    }
+    return true;
+}
+
+static bool settle_views(ck_binder *binder, bool of_inputs, uint64_t tensors)
+{
+    const ck_description *description = binder->evaluator.description;
+    for (int at = 0; at < description->tensor_count; at++) {
+        if ((tensors >> at & 1) && (description->tensors[at]->role == CK_TENSOR_INPUT) == of_inputs &&
+            !ck_settle_view(binder, at))
+            return false;
+    }
+    return true;
+}
+
+/* Scratch that no running pass uses is not made. */
+static uint64_t tensors_in_use(const ck_binder *binder, const ck_symbol_set *reads)
+{
+    const ck_description *description = binder->evaluator.description;
+    uint64_t tensors = binder->evaluator.present_tensors;
+    for (int at = 0; at < description->tensor_count; at++) {
+        const ck_declared_tensor *tensor = description->tensors[at];
+        if (tensor->role == CK_TENSOR_SCRATCH && !ck_symbol_set_has(reads, tensor->symbol->index))
+            tensors &= ~(UINT64_C(1) << at);
+    }
+    return tensors;
+}
+
+static bool bind_tensors(ck_binder *binder, ck_binding *binding)
+{
+    const ck_description *description = binder->evaluator.description;
+    binding->tensors = CK_NEW_ARRAY(binder->evaluator.arena, ck_bound_tensor, description->tensor_count);
+    for (int role = CK_TENSOR_INPUT; role <= CK_TENSOR_SCRATCH; role++) {
+        for (int at = 0; at < description->tensor_count; at++) {
+            const ck_tensor_state *state = &binder->tensors[at];
+            if ((int)description->tensors[at]->role != role || !(binder->facts.present_tensors >> at & 1))
+                continue;
+            binding->tensors[binding->tensor_count++] = (ck_bound_tensor){
+                .name = description->tensors[at]->symbol->name,
+                .role = (ck_tensor_role)role,
+                .argument = state->argument ? (int)(state->argument - binder->call->tensors) : -1,
+                .view = state->view,
+                .address_word = binder->word_count,
+            };
+            ck_bind_pieces(binder, at);
+        }
+    }
+    return binder->word_count <= CK_MAX_WORDS ||
+           ck_fail(binder->evaluator.error, CK_ERROR_LIMIT, "a launch may have %d sizes, strides and scalars",
+                   CK_MAX_WORDS);
+}
+
+static int most_words(const ck_description *description)
+{
+    int words = description->word_count;
+    for (int at = 0; at < description->tensor_count; at++) {
+        const ck_declared_tensor *tensor = description->tensors[at];
+        int split_dimensions = tensor->star_count + (tensor->axis_dimension >= 0);
+        words += 1 + 2 * (tensor->rank + split_dimensions * (CK_MAX_RANK - 1));
+    }
+    return words;
+}
+
+bool ck_bind(ck_arena *arena, const ck_description *description, const ck_call *call, ck_binding *binding,
+             ck_error *error)
+{
+    ck_binder binder = {
+        .evaluator = {.arena = arena,
+                      .error = error,
+                      .description = description,
+                      .target = call->target,
+                      .environment = &host,
+                      .steps_left = CK_MAX_HOST_STEPS},
+        .call = call,
+        .values = CK_NEW_ARRAY(arena, ck_value, description->symbol_count),
+        .sizes = CK_NEW_ARRAY(arena, ck_bound_size *, description->symbol_count),
+        .tensors = CK_NEW_ARRAY(arena, ck_tensor_state, description->tensor_count),
+        .facts = ck_facts_make(arena, description),
+        .words = CK_NEW_ARRAY(arena, uint64_t, most_words(description)),
+        .word_count = description->word_count,
+    };
+    ck_symbol_set reads = {0};
+    if (!ck_read_request(&binder) || !ck_bind_sizes(&binder) || !check_requirements(&binder) ||
+        !settle_views(&binder, true, binder.evaluator.present_tensors) || !read_schedule(&binder) ||
+        !choose_passes(&binder, &reads) || !bind_symbols(&binder, &reads))
+        return false;
+    binder.facts.present_tensors = tensors_in_use(&binder, &reads);
+    ck_binding bound = {.words = binder.words};
+    if (!settle_views(&binder, false, binder.facts.present_tensors) || !bind_tensors(&binder, &bound))
+        return false;
+    bound.word_count = binder.word_count;
+    bound.facts = ck_facts_encode(arena, description, &binder.facts);
+    *binding = bound;
+    return true;
+}

@@ -1,0 +1,77 @@
+/* All that generated code may rely on of a launch. The binder writes these, and the checker reads them. What
+ * the running passes do not read is left out, so that it causes no compile. */
+#pragma once
+
+#include "codegen/evaluate/evaluator.h"
+
+enum {
+    CK_MOST_EXACT_EXTENT = 512,
+    CK_MAX_TILE = 1 << 24,
+    CK_PICK_COUNT = 4, /* how many ever smaller sets of tiles the compiler offers */
+};
+
+typedef struct {
+    ck_value value; /* NONE when nothing reads it; of one that is KNOWN, only the type is a fact */
+    bool is_small;
+    bool is_positive;
+} ck_symbol_facts;
+
+typedef enum {
+    CK_MEASURE_UNUSED,
+    CK_MEASURE_SMALL,
+    CK_MEASURE_LARGE,
+    CK_MEASURE_EXACT,   /* it is `bound` */
+    CK_MEASURE_BOUNDED, /* a whole axis's: above CK_MOST_EXACT_EXTENT and at most `bound` */
+} ck_measure_kind;
+
+typedef struct {
+    int64_t bound;
+    uint8_t kind;
+} ck_measure_facts;
+
+typedef struct {
+    uint8_t type;
+    bool is_aliased;
+    bool is_aligned;
+    bool is_near;
+    uint8_t piece_counts[CK_MAX_RANK];
+    uint8_t stride_kinds[CK_MAX_RANK][CK_MAX_RANK];
+} ck_tensor_facts;
+
+typedef struct {
+    uint32_t alternatives; /* bit n: the pass's schedule n applies */
+    uint16_t number;
+    uint16_t schedule_count;
+} ck_pass_facts;
+
+typedef struct {
+    int32_t count;
+    ck_pass_facts running[CK_MAX_PASSES];
+} ck_pass_list;
+
+typedef struct {
+    int64_t tiles[CK_MAX_DECLARED_AXES]; /* 0 where left out */
+    ck_arrangement arrangement;
+} ck_requested_schedule;
+
+/* The arrays follow the description's own. Each present tensor's words come after the description's: its
+ * address, then a size and a stride for each piece. */
+typedef struct {
+    ck_pass_list passes;
+    uint64_t present_tensors;
+    ck_symbol_facts *symbols;
+    ck_measure_facts *measures;
+    ck_tensor_facts *tensors;
+    ck_requested_schedule *schedule; /* NULL when the request has none */
+} ck_launch_facts;
+
+/* With nothing known yet. */
+ck_launch_facts ck_facts_make(ck_arena *arena, const ck_description *description);
+ck_facts ck_facts_encode(ck_arena *arena, const ck_description *description, ck_launch_facts *facts);
+
+/* For bytes that ck_facts_encode made for this description. */
+ck_launch_facts ck_facts_decode(ck_arena *arena, const ck_description *description, ck_facts bytes);
+ck_pass_list ck_facts_decode_passes(ck_facts bytes);
+
+/* A size under `tile`. */
+bool ck_evaluate_tile(ck_evaluator *evaluator, const ck_expression *expression, int64_t *tile);

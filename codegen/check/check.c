@@ -1,0 +1,118 @@
+/* One pass under one schedule. */
+#include "codegen/check/checker.h"
+
+/* Far more than any device holds, but few enough that nothing later overflows. */
+#define MOST_ELEMENTS (INT64_C(1) << 31)
+
+static const ck_environment kernel = {.read_symbol = ck_check_symbol,
+                                      .read_local = ck_check_local,
+                                      .read_axis = ck_check_coordinates,
+                                      .load = ck_check_load,
+                                      .call = ck_check_call};
+
+typedef struct {
+    const ck_instance *instance;
+    ck_launch_facts facts;
+    int number;
+    const ck_declared_pass *declared;
+    const ck_schedule *alternative; /* NULL for the description's own keys, or the request's */
+    ck_tiling tiling;
+    ck_error *error;
+} attempt;
+
+int ck_instance_pass_count(const ck_instance *instance)
+{
+    return ck_facts_decode_passes(instance->facts).count;
+}
+
+int ck_instance_schedule_count(const ck_instance *instance, int pass)
+{
+    return ck_facts_decode_passes(instance->facts).running[pass].schedule_count;
+}
+
+static bool check_body(ck_arena *arena, attempt *work, ck_checker *checker)
+{
+    const ck_description *description = work->instance->description;
+    ck_pass *pass = CK_NEW(arena, ck_pass);
+    pass->arena = arena;
+    pass->target = work->instance->target;
+    pass->number = work->facts.passes.running[work->number].number;
+    *checker = (ck_checker){
+        .evaluator = {.arena = arena,
+                      .error = work->error,
+                      .description = description,
+                      .target = pass->target,
+                      .environment = &kernel,
+                      .present_tensors = work->facts.present_tensors,
+                      .builder = {.pass = pass, .block = &pass->body},
+                      .steps_left = CK_MAX_KERNEL_STEPS},
+        .pass = pass,
+        .declared = work->declared,
+        .facts = &work->facts,
+        .symbols = CK_NEW_ARRAY(arena, ck_node *, description->symbol_count),
+        .measures = CK_NEW_ARRAY(arena, ck_node *, description->measure_count),
+        .locals = CK_NEW_ARRAY(arena, ck_local_state, work->declared->local_count),
+        .open_axes = work->declared->grid_axes | work->declared->whole_axes,
+    };
+    ck_check_signature(checker);
+    return ck_check_tiles(checker, work->alternative, &work->tiling) &&
+           ck_check_block(checker, work->declared->body) && ck_check_scope(checker);
+}
+
+/* Tries the grid and loop axes as tiles, making scalars of those that cannot be, and sizes the rest. */
+static bool pick_tiles(attempt *work)
+{
+    ck_axes cut_axes = work->declared->grid_axes | work->declared->loop_axes;
+    for (;;) {
+        CK_AUTO(ck_arena) scratch = {0};
+        ck_checker checker;
+        bool is_checked = check_body(&scratch, work, &checker);
+        ck_axes wanted = is_checked ? ck_find_stepwise_axes(checker.pass, cut_axes) : checker.wanted_scalar;
+        ck_axes demoted = wanted & cut_axes & ~work->tiling.scalars;
+        if (!demoted && is_checked)
+            ck_pick_tiles(checker.pass, &work->tiling);
+        if (!demoted)
+            return is_checked;
+        work->tiling.scalars |= demoted;
+    }
+}
+
+static bool check_sizes(ck_checker *checker)
+{
+    const ck_pass *pass = checker->pass;
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if (ck_tile_elements(pass, node->axes) > MOST_ELEMENTS)
+            return ck_fail_at(
+                checker->evaluator.error, CK_ERROR_LIMIT, node->location,
+                "a tile along %s cannot fit any device; use smaller tiles, or loop over a whole axis",
+                ck_axes_text(checker, node->axes));
+    }
+    return true;
+}
+
+/* The schedules that apply come first, then the description's own keys with ever smaller picks. */
+static void choose_schedule(attempt *work, int schedule)
+{
+    uint32_t alternatives = work->facts.passes.running[work->number].alternatives;
+    for (; alternatives && schedule > 0; schedule--)
+        alternatives &= alternatives - 1;
+    work->alternative = alternatives ? &work->declared->alternatives[__builtin_ctz(alternatives)] : NULL;
+    work->tiling.shrink = schedule;
+}
+
+ck_pass *ck_check(ck_arena *arena, const ck_instance *instance, int pass, int schedule, ck_error *error)
+{
+    const ck_description *description = instance->description;
+    attempt work = {.instance = instance,
+                    .facts = ck_facts_decode(arena, description, instance->facts),
+                    .number = pass,
+                    .error = error};
+    work.declared = &description->passes[work.facts.passes.running[pass].number];
+    choose_schedule(&work, schedule);
+    if (!description->schedule.has_tile && !work.declared->schedule.has_tile && !pick_tiles(&work))
+        return NULL;
+    ck_checker checker;
+    bool is_checked = check_body(arena, &work, &checker) && ck_check_layouts(&checker) &&
+                      ck_check_races(&checker) && check_sizes(&checker);
+    return is_checked ? checker.pass : NULL;
+}

@@ -1,0 +1,215 @@
+/* Tile sizes for a description that states none. */
+#include "codegen/check/checker.h"
+
+/* Sizes for the first pick. Each later pick halves every side. */
+typedef struct {
+    int64_t elements; /* in the largest value */
+    int64_t run;      /* of the contiguous axis, when another axis can take the rest */
+    int64_t dot_side;
+    int64_t dot_depth;
+} tile_budget;
+
+typedef struct {
+    const ck_pass *pass;
+    ck_tiling *tiling;
+    ck_axes open; /* picked, and still without a size */
+} picker;
+
+/* The axes that each value was reduced over on its way, not counting through variables. */
+static ck_axes *find_reduced_axes(const ck_pass *pass)
+{
+    ck_axes *reduced = CK_NEW_ARRAY(pass->arena, ck_axes, pass->node_count);
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        reduced[node->id] = node->op == CK_OP_ARG ? ck_axis_bit(node->axis) : node->over;
+        for (int at = 0; at < node->operand_count; at++)
+            reduced[node->id] |= reduced[node->operands[at]->id];
+    }
+    return reduced;
+}
+
+static ck_axes enclosing_loop_axes(const ck_node *node)
+{
+    ck_axes axes = 0;
+    for (const ck_node *around = node->owner; around; around = around->owner)
+        axes |= around->op == CK_OP_FOR ? ck_axis_bit(around->axis) : 0;
+    return axes;
+}
+
+ck_axes ck_find_stepwise_axes(const ck_pass *pass, ck_axes picked)
+{
+    const ck_axes *reduced = find_reduced_axes(pass);
+    ck_axes *declared_within = CK_NEW_ARRAY(pass->arena, ck_axes, pass->variable_count);
+    ck_axes loaded_within[CK_MAX_TENSORS] = {0};
+    ck_axes stored_within[CK_MAX_TENSORS] = {0};
+    ck_axes grid = 0;
+    for (int at = 0; at < pass->grid_count; at++)
+        grid |= ck_axis_bit(pass->grid[at]);
+
+    ck_axes stepwise = 0;
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        ck_axes loops = enclosing_loop_axes(node);
+        if (node->op == CK_OP_DECLARE)
+            declared_within[node->variable->id] = loops;
+        /* An effect that neither has an axis nor sums it up happens once a tile, so the tile would show. */
+        if (node->op == CK_OP_ASSIGN)
+            stepwise |= (loops & ~declared_within[node->variable->id] & ~reduced[node->id]) |
+                        (node->mask && node->mask->op == CK_OP_REDUCE ? node->mask->over & grid : 0);
+        if (node->op == CK_OP_STORE || node->op == CK_OP_ATOMIC) {
+            stepwise |= (loops | grid) & ~node->axes & ~(node->op == CK_OP_ATOMIC ? reduced[node->id] : 0);
+            stored_within[node->tensor->number] |= loops;
+        }
+        if (node->op == CK_OP_LOAD)
+            loaded_within[node->tensor->number] |= loops;
+    }
+    /* One step may read what the step before it stored. */
+    for (int tensor = 0; tensor < pass->tensor_count; tensor++)
+        stepwise |= loaded_within[tensor] & stored_within[tensor];
+    return stepwise & picked;
+}
+
+static tile_budget budget_of(const ck_pass *pass, int shrink)
+{
+    tile_budget budget = {.elements = 2048, .run = 128, .dot_side = 64, .dot_depth = 32};
+    if (pass->scope == CK_SCOPE_UNIT)
+        budget = (tile_budget){.elements = 16, .run = 4, .dot_side = 4, .dot_depth = 4};
+    else if (pass->scope == CK_SCOPE_PLANE)
+        budget = (tile_budget){.elements = 512, .run = 128, .dot_side = 32, .dot_depth = 16};
+    else if (pass->target->family == CK_FAMILY_CPU)
+        budget = (tile_budget){.elements = 8192, .run = 512, .dot_side = 128, .dot_depth = 64};
+    return (tile_budget){ck_max(budget.elements >> (2 * shrink), 1), ck_max(budget.run >> shrink, 1),
+                         ck_max(budget.dot_side >> shrink, 2), ck_max(budget.dot_depth >> shrink, 2)};
+}
+
+/* The dimension with a stride of 1, else the last. */
+static int contiguous_dimension(const ck_tensor *tensor)
+{
+    for (int at = 0; at < tensor->rank; at++) {
+        for (int piece = 0; piece < tensor->dimensions[at].piece_count; piece++) {
+            if (tensor->dimensions[at].pieces[piece].kind == CK_STRIDE_ONE)
+                return at;
+        }
+    }
+    return tensor->rank - 1;
+}
+
+/* The open axis among these that lies nearest to contiguous in the most accesses, or -1. */
+static int most_contiguous(const picker *state, ck_axes among)
+{
+    int64_t scores[CK_MAX_AXES] = {0};
+    for (const ck_node *node = state->pass->body.first; node; node = ck_node_following(node)) {
+        int contiguous = node->tensor ? contiguous_dimension(node->tensor) : -1;
+        for (int at = 0; at <= contiguous; at++) {
+            CK_EACH_AXIS (axis, node->operands[at]->axes)
+                scores[axis] += INT64_C(1) << (3 * (CK_MAX_RANK - (contiguous - at)));
+        }
+    }
+    int best = -1;
+    CK_EACH_AXIS (axis, among & state->open) {
+        if (best < 0 || scores[axis] >= scores[best])
+            best = axis;
+    }
+    return best;
+}
+
+static int64_t power_of_two_within(int64_t limit)
+{
+    return INT64_C(1) << (63 - __builtin_clzll((uint64_t)ck_max(limit, 1)));
+}
+
+static void give(picker *state, int axis, int64_t tile)
+{
+    const ck_node *extent = state->pass->axes[axis].extent;
+    if (extent->op == CK_OP_CONSTANT && extent->constant.integer < tile)
+        tile = power_of_two_within(2 * extent->constant.integer - 1);
+    state->tiling->tiles[axis] = tile;
+    state->open &= ~ck_axis_bit(axis);
+}
+
+/* The most contiguous axis gets the size, and the others 1. */
+static void give_one_of(picker *state, ck_axes axes, int64_t tile)
+{
+    bool has_size = false;
+    CK_EACH_AXIS (axis, axes & ~state->open)
+        has_size |= ck_max(state->tiling->tiles[axis], state->pass->axes[axis].tile) > 1;
+    int best = has_size ? -1 : most_contiguous(state, axes);
+    CK_EACH_AXIS (axis, axes & state->open)
+        give(state, axis, axis == best ? tile : 1);
+}
+
+static void pick_for_dots(picker *state, const tile_budget *budget)
+{
+    for (const ck_node *node = state->pass->body.first; node; node = ck_node_following(node)) {
+        if (node->op != CK_OP_DOT || !((node->axes | node->over) & state->open))
+            continue;
+        ck_axes left = node->operands[0]->axes & ~node->over;
+        ck_axes right = node->operands[1]->axes & ~node->over;
+        if (ck_axes_within(left, right) || ck_axes_within(right, left))
+            continue;
+        bool is_narrow = ck_dtypes[node->operands[0]->type].bytes <= 2 &&
+                         state->pass->scope == CK_SCOPE_OPEN && state->pass->target->family != CK_FAMILY_CPU;
+        give_one_of(state, left & right, 1);
+        give_one_of(state, left & ~right, budget->dot_side << is_narrow);
+        give_one_of(state, right & ~left, budget->dot_side << is_narrow);
+        give_one_of(state, node->over, budget->dot_depth << is_narrow);
+    }
+}
+
+/* The most elements that a value with this axis has along its other axes; `partners` gets those axes. */
+static int64_t most_elements_beside(const picker *state, int axis, ck_axes *partners)
+{
+    int64_t most = 1;
+    for (const ck_node *node = state->pass->body.first; node; node = ck_node_following(node)) {
+        if (!(node->axes & ck_axis_bit(axis)))
+            continue;
+        int64_t elements = 1;
+        CK_EACH_AXIS (other, node->axes & ~ck_axis_bit(axis)) {
+            int64_t tile = ck_max(state->tiling->tiles[other], state->pass->axes[other].tile);
+            elements = ck_min(elements * tile, CK_MAX_TILE);
+        }
+        most = ck_max(most, elements);
+        *partners |= node->axes & ~ck_axis_bit(axis);
+    }
+    return most;
+}
+
+static bool is_contiguous_somewhere(const ck_pass *pass, ck_axes axes)
+{
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if (node->tensor && node->tensor->rank > 1 &&
+            (node->operands[contiguous_dimension(node->tensor)]->axes & axes))
+            return true;
+    }
+    return false;
+}
+
+/* Extents are not known, so two axes share the elements: one long axis would waste most of them on short
+ * rows. */
+static void pick_for_accesses(picker *state, const tile_budget *budget)
+{
+    for (int count = 0; state->open; count++) {
+        int axis = most_contiguous(state, state->open);
+        ck_axes partners = 0;
+        int64_t tile = power_of_two_within(budget->elements / most_elements_beside(state, axis, &partners));
+        partners &= state->open;
+        if (count == 0 && partners && is_contiguous_somewhere(state->pass, partners))
+            tile = ck_min(tile, ck_max(budget->run / 2, 1));
+        else if (count == 0 && partners)
+            tile = ck_min(tile, budget->run * (state->pass->axes[axis].role == CK_AXIS_LOOP ? 4 : 1));
+        give(state, axis, tile);
+    }
+}
+
+void ck_pick_tiles(const ck_pass *pass, ck_tiling *tiling)
+{
+    picker state = {pass, tiling, tiling->picked};
+    tile_budget budget = budget_of(pass, tiling->shrink);
+    pick_for_dots(&state, &budget);
+    pick_for_accesses(&state, &budget);
+
+    /* A pinned variable keeps both of its axes. */
+    ck_axes pinned = 0;
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node))
+        pinned |= node->op == CK_OP_DECLARE && node->variable->pin != CK_PIN_NONE ? node->variable->axes : 0;
+    CK_EACH_AXIS (axis, tiling->picked & ~pinned)
+        tiling->scalars |= tiling->tiles[axis] == 1 ? ck_axis_bit(axis) : 0;
+}

@@ -1,0 +1,243 @@
+/* Laying schedules over each other, and checking what comes of it. */
+#include <string.h>
+
+#include "codegen/check/checker.h"
+
+enum {
+    OVERLAY = CK_SCHEDULE_LAYERS - 1
+};
+
+static const ck_place request_place = {.pointer = "/schedule"};
+
+static const ck_place *place_of_key(ck_checker *checker, const ck_place *schedule, const char *key,
+                                    const char *name)
+{
+    const ck_place *place = ck_place_member(checker->pass->arena, schedule, key);
+    return name ? ck_place_member(checker->pass->arena, place, name) : place;
+}
+
+#define REFUSE(checker, place, ...) \
+    ck_fail_in((checker)->evaluator.error, CK_ERROR_INVALID_KERNEL, place, 0, __VA_ARGS__)
+
+static void stack_layers(ck_checker *checker, const ck_schedule *alternative)
+{
+    static const ck_arrangement nothing = {0};
+    const ck_schedule *top = &checker->evaluator.description->schedule;
+    const ck_schedule *own = &checker->declared->schedule;
+    checker->has_own_tiles = top->has_tile || own->has_tile;
+    checker->layers[0] = (ck_schedule_layer){&top->arrangement, top->place};
+    checker->layers[1] = (ck_schedule_layer){&own->arrangement, own->place};
+    checker->layers[OVERLAY] = (ck_schedule_layer){&nothing, own->place};
+    if (alternative)
+        checker->layers[OVERLAY] = (ck_schedule_layer){&alternative->arrangement, alternative->place};
+    else if (checker->facts->schedule)
+        checker->layers[OVERLAY] =
+            (ck_schedule_layer){&checker->facts->schedule->arrangement, &request_place};
+    checker->pass->location = ck_place_locate(checker->layers[OVERLAY].place, 0);
+}
+
+/* A request's schedule serves all passes, so a size for an axis that another pass tiles is meant for that
+ * one. */
+static bool is_for_another_pass(const ck_checker *checker, int axis)
+{
+    const ck_description *description = checker->evaluator.description;
+    for (int at = 0; checker->facts->schedule && at < description->pass_count; at++) {
+        const ck_declared_pass *pass = &description->passes[at];
+        const ck_expression *tile =
+            pass->schedule.tiles[axis] ? pass->schedule.tiles[axis] : description->schedule.tiles[axis];
+        if (pass != checker->declared && ((pass->grid_axes | pass->loop_axes) & ck_axis_bit(axis)) && tile &&
+            tile->integer != 1)
+            return true;
+    }
+    return false;
+}
+
+static bool size_axis(ck_checker *checker, const ck_schedule *alternative, ck_tiling *tiling, int number)
+{
+    ck_evaluator *evaluator = &checker->evaluator;
+    ck_axis *axis = &checker->pass->axes[number];
+    const ck_expression *own = checker->declared->schedule.tiles[number];
+    own = own ? own : evaluator->description->schedule.tiles[number];
+    checker->own_tiles[number] = 1;
+    int64_t overlaid = checker->facts->schedule ? checker->facts->schedule->tiles[number] : 0;
+    if ((own && !ck_evaluate_tile(evaluator, own, &checker->own_tiles[number])) ||
+        (alternative && alternative->tiles[number] &&
+         !ck_evaluate_tile(evaluator, alternative->tiles[number], &overlaid)))
+        return false;
+
+    axis->is_scalar =
+        checker->has_own_tiles ? checker->own_tiles[number] == 1 : tiling->scalars & ck_axis_bit(number);
+    if (axis->is_scalar)
+        return overlaid <= 1 || is_for_another_pass(checker, number) ||
+               REFUSE(checker, place_of_key(checker, checker->layers[OVERLAY].place, "tile", axis->name),
+                      "'%s' is a scalar in this kernel, so no schedule can give it a tile of %lld",
+                      axis->name, (long long)overlaid);
+    if (overlaid || checker->has_own_tiles) {
+        axis->tile = overlaid ? overlaid : checker->own_tiles[number];
+    } else {
+        tiling->picked |= ck_axis_bit(number);
+        axis->tile = ck_max(tiling->tiles[number], 1);
+    }
+    return true;
+}
+
+bool ck_check_tiles(ck_checker *checker, const ck_schedule *alternative, ck_tiling *tiling)
+{
+    stack_layers(checker, alternative);
+    tiling->picked = 0;
+    CK_EACH_AXIS (axis, checker->declared->grid_axes | checker->declared->loop_axes) {
+        if (!size_axis(checker, alternative, tiling, axis))
+            return false;
+    }
+    return true;
+}
+
+bool ck_check_tile_shown(ck_checker *checker, const ck_expression *call, int number)
+{
+    const ck_axis *axis = &checker->pass->axes[number];
+    const char *function = call->items[0]->text;
+    if (axis->role == CK_AXIS_WHOLE)
+        return true;
+    if (!checker->has_own_tiles)
+        return ck_refuse(&checker->evaluator, call,
+                         "the result of %s depends on the size of the tile of '%s', so state it, as in "
+                         "\"tile\": {\"%s\": 256}",
+                         function, axis->name, axis->name);
+    return axis->tile == checker->own_tiles[number] ||
+           REFUSE(checker, place_of_key(checker, checker->layers[OVERLAY].place, "tile", axis->name),
+                  "the tile of '%s' must stay %lld, since the result of %s depends on it", axis->name,
+                  (long long)checker->own_tiles[number], function);
+}
+
+static ck_pin pin_in(const ck_schedule_layer *layer, const char *variable)
+{
+    for (int at = 0; at < layer->arrangement->pin_count; at++) {
+        if (strcmp(layer->arrangement->pins[at].variable, variable) == 0)
+            return layer->arrangement->pins[at].pin;
+    }
+    return CK_PIN_NONE;
+}
+
+/* The topmost layer that pins the variable, else the lowest. */
+static int pinning_layer(const ck_checker *checker, const char *variable)
+{
+    int layer = OVERLAY;
+    while (layer > 0 && pin_in(&checker->layers[layer], variable) == CK_PIN_NONE)
+        layer--;
+    return layer;
+}
+
+ck_pin ck_pin_of(const ck_checker *checker, const char *variable)
+{
+    return pin_in(&checker->layers[pinning_layer(checker, variable)], variable);
+}
+
+static ck_scope scope_of(ck_pin pin)
+{
+    return pin == CK_PIN_UNIT ? CK_SCOPE_UNIT : CK_SCOPE_PLANE;
+}
+
+static const ck_variable *pinned_variable(const ck_checker *checker, int local)
+{
+    const ck_variable *variable = checker->locals[local].variable;
+    return variable && variable->pin != CK_PIN_NONE ? variable : NULL;
+}
+
+/* What a layer states, else what its layouts imply. */
+static ck_scope scope_in(const ck_checker *checker, int layer)
+{
+    ck_scope scope = checker->layers[layer].arrangement->scope;
+    for (int local = 0; scope == CK_SCOPE_OPEN && local < checker->declared->local_count; local++) {
+        const ck_variable *variable = pinned_variable(checker, local);
+        if (variable && pinning_layer(checker, variable->name) == layer)
+            scope = scope_of(variable->pin);
+    }
+    return scope;
+}
+
+bool ck_check_scope(ck_checker *checker)
+{
+    ck_pass *pass = checker->pass;
+    const ck_place *scope_place = checker->layers[0].place;
+    const ck_place *planes_place = scope_place;
+    for (int at = 0; at < CK_SCHEDULE_LAYERS; at++) {
+        const ck_schedule_layer *layer = &checker->layers[at];
+        ck_scope scope = scope_in(checker, at);
+        if (scope != CK_SCOPE_OPEN) {
+            pass->scope = scope;
+            scope_place = layer->place;
+        }
+        if (layer->arrangement->planes) {
+            pass->planes = layer->arrangement->planes;
+            planes_place = layer->place;
+        }
+        if (layer->arrangement->stages)
+            pass->stages = layer->arrangement->stages;
+    }
+    if (pass->scope == CK_SCOPE_CUBE && !pass->planes)
+        return REFUSE(checker, place_of_key(checker, scope_place, "scope", NULL),
+                      "cube scope needs 'planes', as in \"planes\": 4");
+    if (pass->scope == CK_SCOPE_UNIT || pass->scope == CK_SCOPE_PLANE) {
+        if (pass->planes > 1 && planes_place == &request_place)
+            return REFUSE(checker, place_of_key(checker, planes_place, "planes", NULL),
+                          "'planes' is for cube scope, and this is %s scope",
+                          ck_scope_names[pass->scope - 1]);
+        pass->planes = 0;
+    }
+    return pass->planes <= pass->target->max_planes ||
+           REFUSE(checker, place_of_key(checker, planes_place, "planes", NULL),
+                  "a cube may have %d planes on %s", pass->target->max_planes, pass->target->name);
+}
+
+/* Why a plane's layout would not hold each element once, or NULL. */
+static const char *find_inexactness(const ck_pass *pass, ck_pin pin, long long rows, long long columns)
+{
+    long long units = pass->target->plane_dim;
+    long long rows_held = pin == CK_PIN_SPLIT_ROWS ? 2 : 1;
+    long long columns_held = ck_divide_up(rows * columns, units) / rows_held;
+    if (columns_held == 0)
+        return "a unit holds one element, which cannot be split over two rows";
+    if (columns % columns_held != 0)
+        return ck_arena_format(pass->arena, "a unit holds %lld columns, which do not divide a row of %lld",
+                               columns_held, columns);
+    long long units_per_row = columns / columns_held;
+    long long rows_per_round = units / units_per_row;
+    if (rows_held * rows_per_round < rows)
+        return ck_arena_format(pass->arena, "with %lld units to a row, only %lld of its rows are held",
+                               units_per_row, rows_held * rows_per_round);
+    if (units % units_per_row != 0 && rows_per_round < rows)
+        return ck_arena_format(
+            pass->arena, "with %lld units to a row, the spare units hold some elements twice", units_per_row);
+    return NULL;
+}
+
+static bool check_layout(ck_checker *checker, const ck_variable *variable)
+{
+    const ck_pass *pass = checker->pass;
+    const ck_place *schedule = checker->layers[pinning_layer(checker, variable->name)].place;
+    const ck_place *place = place_of_key(checker, schedule, "layouts", variable->name);
+    const char *layout = ck_layout_names[variable->pin - 1];
+    if (ck_axes_count(variable->axes) != 2)
+        return REFUSE(checker, place, "a layout is for a variable of two tile axes, and '%s' has %d",
+                      variable->name, ck_axes_count(variable->axes));
+    if (pass->scope != scope_of(variable->pin))
+        return REFUSE(checker, place, "the layout '%s' is only for %s scope, and this is %s scope", layout,
+                      ck_scope_names[scope_of(variable->pin) - 1], ck_scope_names[pass->scope - 1]);
+    long long rows = pass->axes[variable->row_axis].tile;
+    long long columns = pass->axes[variable->column_axis].tile;
+    const char *reason =
+        variable->pin == CK_PIN_UNIT ? NULL : find_inexactness(pass, variable->pin, rows, columns);
+    return !reason ||
+           REFUSE(checker, place, "the layout '%s' cannot hold the %lld x %lld tile '%s' in %d units: %s",
+                  layout, rows, columns, variable->name, pass->target->plane_dim, reason);
+}
+
+bool ck_check_layouts(ck_checker *checker)
+{
+    for (int local = 0; local < checker->declared->local_count; local++) {
+        const ck_variable *variable = pinned_variable(checker, local);
+        if (variable && !check_layout(checker, variable))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,137 @@
+/* The nodes for sizes and scalars, and the pass's axes and tensors, as the facts have them. */
+#include "codegen/check/checker.h"
+
+static ck_node *make_symbol(ck_checker *checker, ck_dtype type, int word, bool is_small)
+{
+    ck_node *node = ck_node_make(checker->pass, CK_OP_SYMBOL, type);
+    node->word = word;
+    if (ck_is_float(type) || (type == CK_U64 && !is_small))
+        return node;
+    int64_t highest = type == CK_U64 ? INT64_MAX : ck_dtype_highest(type).integer;
+    node->range = (ck_range){ck_dtype_lowest(type).integer, highest};
+    if (is_small)
+        node->range =
+            (ck_range){ck_max(node->range.low, 1 - CK_SMALL_LIMIT), ck_min(highest, CK_SMALL_LIMIT - 1)};
+    return node;
+}
+
+static ck_node *make_measure(ck_checker *checker, int number)
+{
+    const ck_measure *measure = checker->evaluator.description->measures[number];
+    const ck_measure_facts *facts = &checker->facts->measures[number];
+    if (facts->kind == CK_MEASURE_EXACT || facts->kind == CK_MEASURE_UNUSED)
+        return ck_constant_integer(checker->pass, CK_I64, facts->bound);
+    ck_node *node = make_symbol(checker, CK_I64, measure->word, facts->kind == CK_MEASURE_SMALL);
+    node->name = measure->symbol ? measure->symbol->name : NULL;
+    node->range.low = 0;
+    if (facts->kind == CK_MEASURE_BOUNDED)
+        node->range = (ck_range){CK_MOST_EXACT_EXTENT + 1, facts->bound};
+    return node;
+}
+
+static ck_node *measure_node(ck_checker *checker, int number)
+{
+    if (!checker->measures[number])
+        checker->measures[number] = make_measure(checker, number);
+    return checker->measures[number];
+}
+
+/* A name that is also a size or an extent is that very node, or has its range if its type is another. */
+static ck_node *make_named(ck_checker *checker, const ck_symbol *symbol)
+{
+    const ck_description *description = checker->evaluator.description;
+    const ck_symbol_facts *facts = &checker->facts->symbols[symbol->index];
+    ck_dtype type = facts->value.type;
+    const ck_node *size = NULL;
+    for (int at = 0; at < description->measure_count; at++) {
+        if (description->measures[at]->symbol != symbol ||
+            checker->facts->measures[at].kind == CK_MEASURE_UNUSED)
+            continue;
+        if (type == CK_I64)
+            return measure_node(checker, at);
+        size = measure_node(checker, at);
+    }
+    if (size && size->op == CK_OP_CONSTANT)
+        return ck_constant(checker->pass, type, size->constant);
+    ck_node *node = make_symbol(checker, type, symbol->word, facts->is_small);
+    node->name = symbol->name;
+    node->is_positive = facts->is_positive;
+    if (size || symbol->kind == CK_SYMBOL_SIZE)
+        node->range.low = 0;
+    return node;
+}
+
+bool ck_check_symbol(ck_evaluator *evaluator, const ck_symbol *symbol, ck_value *result)
+{
+    ck_checker *checker = ck_checker_of(evaluator);
+    *result = checker->facts->symbols[symbol->index].value;
+    if (result->kind != CK_VALUE_KNOWN)
+        return true;
+    if (!checker->symbols[symbol->index])
+        checker->symbols[symbol->index] = make_named(checker, symbol);
+    *result = ck_node_value(checker->symbols[symbol->index]);
+    return true;
+}
+
+static void make_tensor(ck_checker *checker, const ck_declared_tensor *declared)
+{
+    ck_pass *pass = checker->pass;
+    const ck_tensor_facts *facts = &checker->facts->tensors[declared->symbol->number];
+    ck_tensor *tensor = CK_NEW(pass->arena, ck_tensor);
+    tensor->name = declared->symbol->name;
+    tensor->number = pass->tensor_count;
+    tensor->type = (ck_dtype)facts->type;
+    tensor->rank = declared->rank;
+    tensor->address_word = pass->word_count++;
+    tensor->is_input = declared->role == CK_TENSOR_INPUT;
+    tensor->is_aliased = facts->is_aliased;
+    tensor->is_aligned = facts->is_aligned;
+    tensor->is_near = facts->is_near;
+    for (int at = 0; at < tensor->rank; at++) {
+        ck_dimension *dimension = &tensor->dimensions[at];
+        dimension->size = measure_node(checker, declared->dimensions[at].measure);
+        dimension->piece_count = facts->piece_counts[at];
+        for (int piece = 0; piece < dimension->piece_count; piece++) {
+            dimension->pieces[piece] = (ck_piece){(ck_stride_kind)facts->stride_kinds[at][piece],
+                                                  pass->word_count, pass->word_count + 1};
+            pass->word_count += 2;
+        }
+    }
+    pass->tensors[pass->tensor_count++] = tensor;
+    checker->tensors[declared->symbol->number] = tensor;
+}
+
+static void make_axis(ck_checker *checker, int number)
+{
+    const ck_declared_axis *declared = &checker->evaluator.description->axes[number];
+    ck_axis *axis = &checker->pass->axes[number];
+    *axis = (ck_axis){
+        .name = declared->symbol->name, .tile = 1, .extent = measure_node(checker, declared->measure)};
+    if (checker->declared->grid_axes & ck_axis_bit(number)) {
+        axis->role = CK_AXIS_GRID;
+    } else if (checker->declared->loop_axes & ck_axis_bit(number)) {
+        axis->role = CK_AXIS_LOOP;
+    } else if (checker->declared->whole_axes & ck_axis_bit(number)) {
+        axis->role = CK_AXIS_WHOLE;
+        axis->tile = ck_max(checker->facts->measures[declared->measure].bound, 1);
+    }
+}
+
+void ck_check_signature(ck_checker *checker)
+{
+    const ck_description *description = checker->evaluator.description;
+    ck_pass *pass = checker->pass;
+    pass->word_count = description->word_count;
+    for (int role = CK_TENSOR_INPUT; role <= CK_TENSOR_SCRATCH; role++) {
+        for (int at = 0; at < description->tensor_count; at++) {
+            if ((int)description->tensors[at]->role == role && (checker->facts->present_tensors >> at & 1))
+                make_tensor(checker, description->tensors[at]);
+        }
+    }
+    pass->axis_count = description->axis_count;
+    for (int axis = 0; axis < pass->axis_count; axis++)
+        make_axis(checker, axis);
+    pass->grid_count = checker->declared->grid_count;
+    for (int at = 0; at < pass->grid_count; at++)
+        pass->grid[at] = checker->declared->grid[at];
+}

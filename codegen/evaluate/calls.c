@@ -1,0 +1,196 @@
+/* Casts, recipes, and the built-in functions that need no tile. */
+#include <string.h>
+
+#include "codegen/evaluate/evaluator.h"
+
+const ck_expression *ck_call_keyword(const ck_expression *call, const char *keyword)
+{
+    for (int at = 1; at < call->count; at++) {
+        if (call->items[at]->kind == CK_SYNTAX_KEYWORD && strcmp(call->items[at]->text, keyword) == 0)
+            return call->items[at]->items[0];
+    }
+    return NULL;
+}
+
+/* `keywords` are those that the function takes, and `wanted` counts the other arguments; -1 is any number. */
+static bool check_arguments(ck_evaluator *evaluator, const ck_expression *call, const char *name, int wanted,
+                            const char *const *keywords)
+{
+    int given = 0;
+    for (int at = 1; at < call->count; at++) {
+        const ck_expression *argument = call->items[at];
+        if (argument->kind != CK_SYNTAX_KEYWORD) {
+            if (++given != at)
+                return ck_refuse(evaluator, argument, "an argument without a name cannot follow a named one");
+        } else if (ck_word_find(keywords, argument->text) < 0) {
+            return ck_refuse(evaluator, argument, "%s takes no '%s='%s", name, argument->text,
+                             ck_word_hint(evaluator->arena, keywords, argument->text));
+        } else if (ck_call_keyword(call, argument->text) != argument->items[0]) {
+            return ck_refuse(evaluator, argument, "'%s=' is given twice", argument->text);
+        }
+    }
+    if (wanted < 0 || given == wanted)
+        return true;
+    return ck_refuse(evaluator, call, "%s takes %d argument%s, not %d%s", name, wanted,
+                     wanted == 1 ? "" : "s", given, *keywords ? "; its axis is named, as in over=n" : "");
+}
+
+static const char *const no_keywords[] = {NULL};
+
+static bool expand_recipe(ck_evaluator *evaluator, const ck_expression *call, const ck_symbol *recipe,
+                          ck_value *result)
+{
+    if (!check_arguments(evaluator, call, recipe->name, recipe->parameter_count, no_keywords))
+        return false;
+    ck_value *arguments = CK_NEW_ARRAY(evaluator->arena, ck_value, recipe->parameter_count);
+    for (int at = 0; at < recipe->parameter_count; at++) {
+        if (!ck_evaluate(evaluator, call->items[at + 1], &arguments[at]))
+            return false;
+    }
+    const ck_value *outer_arguments = evaluator->arguments;
+    evaluator->arguments = arguments;
+    bool is_expanded = ck_evaluate(evaluator, recipe->expression, result);
+    evaluator->arguments = outer_arguments;
+    if (call->place->library && !recipe->expression->place->library)
+        evaluator->blamed = recipe;
+    return is_expanded;
+}
+
+static bool call_map(ck_evaluator *evaluator, const ck_expression *call, const ck_builtin *builtin,
+                     ck_value *result)
+{
+    ck_value operands[3] = {0};
+    for (int at = 0; at < builtin->arguments; at++) {
+        if (!ck_evaluate_number(evaluator, call->items[at + 1], &operands[at]))
+            return false;
+    }
+    if (builtin->form == CK_BUILTIN_MAP)
+        return ck_apply(evaluator, call, builtin->op, operands, result);
+    return ck_apply(evaluator, call, CK_OP_MAX, operands, &operands[1]) &&
+           ck_apply(evaluator, call, CK_OP_MIN, &operands[1], result);
+}
+
+static bool call_extreme(ck_evaluator *evaluator, const ck_expression *call, const ck_builtin *builtin,
+                         ck_value *result)
+{
+    if (call->count < 3)
+        return ck_refuse(evaluator, call,
+                         "%s takes two or more values, or one and an axis, as in %s(x, over=n)",
+                         builtin->name, builtin->name);
+    if (!ck_evaluate_number(evaluator, call->items[1], result))
+        return false;
+    for (int at = 2; at < call->count; at++) {
+        ck_value operands[2] = {*result};
+        if (!ck_evaluate_number(evaluator, call->items[at], &operands[1]) ||
+            !ck_apply(evaluator, call, builtin->op, operands, result))
+            return false;
+    }
+    return true;
+}
+
+/* A literal has the width of the type that it is to become, where there is one of its kind. */
+static ck_dtype bitcast_source_type(const ck_value *value, ck_dtype target)
+{
+    static const ck_dtype signed_types[] = {[1] = CK_I8, [2] = CK_I16, [4] = CK_I32, [8] = CK_I64};
+    static const ck_dtype unsigned_types[] = {[1] = CK_U8, [2] = CK_U16, [4] = CK_U32, [8] = CK_U64};
+    int bytes = ck_dtypes[target].bytes;
+    if (value->kind == CK_VALUE_INTEGER)
+        return value->integer < 0 ? signed_types[bytes] : unsigned_types[bytes];
+    return value->kind == CK_VALUE_REAL && bytes == 8 ? CK_F64 : ck_value_type(value);
+}
+
+static bool call_bitcast(ck_evaluator *evaluator, const ck_expression *call, ck_value *result)
+{
+    ck_dtype type = CK_BOOL;
+    if (!ck_evaluate_number(evaluator, call->items[1], result) ||
+        !ck_evaluate_type(evaluator, call->items[2], &type) ||
+        !ck_convert(evaluator, call, result, bitcast_source_type(result, type)))
+        return false;
+    ck_dtype source = result->type;
+    if (ck_dtypes[source].bytes != ck_dtypes[type].bytes)
+        return ck_refuse(evaluator, call,
+                         "bitcast needs types of one width, but %s has %d bits and %s has %d",
+                         ck_dtypes[source].name, 8 * ck_dtypes[source].bytes, ck_dtypes[type].name,
+                         8 * ck_dtypes[type].bytes);
+    if (source == type)
+        return true;
+    if (type == CK_BOOL)
+        return ck_refuse(evaluator, call, "not every byte is a bool; write x != 0");
+    /* A double does not keep a NaN's bits, so a kernel does the bitcast itself. */
+    if (!evaluator->builder.pass) {
+        *result = ck_known_value(type, ck_scalar_decode(type, ck_scalar_encode(source, result->scalar)));
+        return true;
+    }
+    ck_node *operand = ck_value_node(evaluator, result);
+    *result = ck_node_value(ck_build(ck_builder_at(evaluator, call), CK_OP_BITCAST, type, operand));
+    return true;
+}
+
+static bool call_query(ck_evaluator *evaluator, const ck_expression *call, const ck_builtin *builtin,
+                       ck_value *result)
+{
+    ck_value subject = {0};
+    if (!ck_evaluate(evaluator, call->items[1], &subject))
+        return false;
+    bool is_has = builtin->form == CK_BUILTIN_HAS;
+    if (subject.kind != (is_has ? CK_VALUE_TENSOR : CK_VALUE_LIST))
+        return ck_refuse(evaluator, call->items[1], "%s takes %s, not %s", builtin->name,
+                         is_has ? "a tensor's name" : "a list",
+                         ck_value_describe(evaluator->arena, &subject));
+    *result = is_has ? ck_boolean_value(evaluator->present_tensors >> subject.number & 1)
+                     : ck_integer_value(subject.count);
+    return true;
+}
+
+static bool call_builtin(ck_evaluator *evaluator, const ck_expression *call, const ck_builtin *builtin,
+                         ck_value *result)
+{
+    static const char *const axis_keywords[] = {"over", NULL};
+    static const char *const scan_keywords[] = {"over", "exclusive", "reverse", NULL};
+    bool is_extreme = builtin->form == CK_BUILTIN_EXTREME;
+    bool reduces = is_extreme && ck_call_keyword(call, "over");
+    const char *const *keywords =
+        is_extreme || builtin->form >= CK_BUILTIN_REDUCE ? axis_keywords : no_keywords;
+    if (!check_arguments(evaluator, call, builtin->name, reduces ? 1 : builtin->arguments,
+                         builtin->form == CK_BUILTIN_SCAN ? scan_keywords : keywords))
+        return false;
+    if (builtin->form == CK_BUILTIN_MAP || builtin->form == CK_BUILTIN_CLAMP)
+        return call_map(evaluator, call, builtin, result);
+    if (is_extreme && !reduces)
+        return call_extreme(evaluator, call, builtin, result);
+    if (builtin->form == CK_BUILTIN_BITCAST)
+        return call_bitcast(evaluator, call, result);
+    if (builtin->form == CK_BUILTIN_HAS || builtin->form == CK_BUILTIN_LEN)
+        return call_query(evaluator, call, builtin, result);
+    if (!evaluator->environment->call)
+        return ck_refuse(evaluator, call, "%s works on tiles, so only in a body", builtin->name);
+    if (builtin->form >= CK_BUILTIN_REDUCE && !ck_call_keyword(call, "over"))
+        return ck_refuse(evaluator, call, "%s needs an axis, as in over=n", builtin->name);
+    return evaluator->environment->call(evaluator, call, builtin, result);
+}
+
+static bool call_type(ck_evaluator *evaluator, const ck_expression *call, ck_value *result)
+{
+    const ck_expression *callee = call->items[0];
+    ck_value type = {0};
+    if (!ck_evaluate(evaluator, callee, &type))
+        return false;
+    if (type.kind == CK_VALUE_TENSOR)
+        return ck_refuse(evaluator, call, "a tensor is indexed with square brackets");
+    if (type.kind != CK_VALUE_TYPE)
+        return ck_refuse(evaluator, call, "'%s' is %s here, which cannot be called",
+                         callee->text ? callee->text : "this", ck_value_describe(evaluator->arena, &type));
+    return check_arguments(evaluator, call, "a cast", 1, no_keywords) &&
+           ck_evaluate_as(evaluator, call->items[1], type.type, result);
+}
+
+bool ck_evaluate_call(ck_evaluator *evaluator, const ck_expression *call, ck_value *result)
+{
+    const ck_expression *callee = call->items[0];
+    const ck_symbol *recipe = ck_symbol_named(evaluator->description, callee, CK_SYMBOL_RECIPE);
+    if (recipe)
+        return expand_recipe(evaluator, call, recipe, result);
+    if (callee->meaning == CK_MEANS_BUILTIN && ck_builtins[callee->number].form >= CK_BUILTIN_MAP)
+        return call_builtin(evaluator, call, &ck_builtins[callee->number], result);
+    return call_type(evaluator, call, result);
+}

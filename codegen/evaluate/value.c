@@ -1,0 +1,130 @@
+#include "codegen/evaluate/value.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+ck_dtype ck_value_type(const ck_value *value)
+{
+    switch (value->kind) {
+    case CK_VALUE_BOOLEAN:
+        return CK_BOOL;
+    case CK_VALUE_INTEGER:
+        return CK_I64;
+    case CK_VALUE_REAL:
+        return CK_F32;
+    default:
+        return value->type;
+    }
+}
+
+const char *ck_value_describe(ck_arena *arena, const ck_value *value)
+{
+    static const char *const kinds[] = {
+        [CK_VALUE_NONE] = "nothing",       [CK_VALUE_BOOLEAN] = "a boolean",
+        [CK_VALUE_INTEGER] = "an integer", [CK_VALUE_REAL] = "a float",
+        [CK_VALUE_TEXT] = "text",          [CK_VALUE_TYPE] = "a type",
+        [CK_VALUE_LIST] = "a list",        [CK_VALUE_SEPARABLE] = "a separable product, which only dot takes",
+        [CK_VALUE_AXIS] = "an axis",       [CK_VALUE_TENSOR] = "a tensor without an index",
+    };
+    if (kinds[value->kind])
+        return kinds[value->kind];
+    return ck_arena_format(arena, "a value of type %s", ck_dtypes[value->type].name);
+}
+
+bool ck_value_is_whole(const ck_value *value, ck_wide *integer)
+{
+    ck_value exact = value->kind == CK_VALUE_REAL ? ck_literal_from_double(value->real) : *value;
+    if (exact.kind == CK_VALUE_KNOWN && ck_is_integer(exact.type))
+        exact = ck_literal_of(exact.type, exact.scalar);
+    *integer = exact.kind == CK_VALUE_INTEGER ? exact.integer : 0;
+    return exact.kind == CK_VALUE_INTEGER;
+}
+
+bool ck_wide_fits(ck_wide integer, ck_dtype type)
+{
+    return integer >= ck_widen(type, ck_dtype_lowest(type)) &&
+           integer <= ck_widen(type, ck_dtype_highest(type));
+}
+
+const char *ck_wide_text(ck_arena *arena, ck_wide integer)
+{
+    ck_wide magnitude = integer < 0 ? -integer : integer;
+    if (magnitude > UINT64_MAX)
+        return ck_arena_format(arena, "%.17g", (double)integer);
+    return ck_arena_format(arena, "%s%" PRIu64, integer < 0 ? "-" : "", (uint64_t)magnitude);
+}
+
+ck_value ck_literal_of(ck_dtype type, ck_scalar scalar)
+{
+    if (type == CK_BOOL)
+        return ck_boolean_value(scalar.integer != 0);
+    return ck_is_float(type) ? ck_real_value(scalar.real) : ck_integer_value(ck_widen(type, scalar));
+}
+
+ck_value ck_literal_from_double(double number)
+{
+    bool is_exact_integer = fabs(number) <= 0x1p53 && number == trunc(number);
+    return is_exact_integer ? ck_integer_value((int64_t)number) : ck_real_value(number);
+}
+
+bool ck_literal_from_text(const char *text, ck_value *value)
+{
+    static const char *const specials[] = {"nan", "inf", "-inf", NULL};
+    if (ck_word_find(specials, text) >= 0) {
+        *value = ck_real_value(strtod(text, NULL));
+        return true;
+    }
+    const char *digits = text + (*text == '-');
+    if (!*digits || digits[strspn(digits, "0123456789")] != '\0')
+        return false;
+    errno = 0;
+    ck_wide magnitude = strtoull(digits, NULL, 10);
+    *value = ck_integer_value(digits == text ? magnitude : -magnitude);
+    return errno == 0;
+}
+
+static bool list_from_json(ck_arena *arena, const cJSON *json, ck_value *value)
+{
+    int count = cJSON_GetArraySize(json);
+    if (count > CK_MAX_ITEMS)
+        return false;
+    ck_value *items = CK_NEW_ARRAY(arena, ck_value, count);
+    *value = (ck_value){.kind = CK_VALUE_LIST, .items = items, .count = count};
+    for (const cJSON *item = json->child; item; item = item->next) {
+        if (!cJSON_IsNumber(item))
+            return false;
+        *items++ = ck_literal_from_double(item->valuedouble);
+    }
+    return true;
+}
+
+bool ck_comptime_from_json(ck_arena *arena, const cJSON *json, ck_value *value)
+{
+    if (cJSON_IsArray(json))
+        return list_from_json(arena, json, value);
+    if (cJSON_IsNumber(json)) {
+        *value = ck_literal_from_double(json->valuedouble);
+        return true;
+    }
+    if (cJSON_IsBool(json)) {
+        *value = ck_boolean_value(cJSON_IsTrue(json));
+        return true;
+    }
+    size_t length = cJSON_IsString(json) ? strlen(json->valuestring) : SIZE_MAX;
+    if (length > CK_MAX_STRING_BYTES)
+        return false;
+    *value = (ck_value){.kind = CK_VALUE_TEXT, .text = ck_arena_copy(arena, json->valuestring, length)};
+    return true;
+}
+
+ck_dtype ck_accumulator_type(ck_dtype type)
+{
+    if (type == CK_BOOL)
+        return CK_I64;
+    if (ck_is_narrow_float(type))
+        return CK_F32;
+    return ck_dtypes[type].bytes == 1 ? CK_I32 : type;
+}

@@ -1,0 +1,120 @@
+/* What an expression comes to. */
+#pragma once
+
+#include <cJSON.h>
+
+#include "codegen/ir/ir.h"
+#include "codegen/parse/syntax.h"
+
+typedef enum {
+    CK_VALUE_NONE,
+    /* Literals: exact, and without a type until they meet one. */
+    CK_VALUE_BOOLEAN,
+    CK_VALUE_INTEGER,
+    CK_VALUE_REAL,
+    /* Numbers of `type`. */
+    CK_VALUE_KNOWN, /* `scalar`: a cast literal, or on the host any size or scalar */
+    CK_VALUE_NODE,
+    /* The rest exist only at compile time. */
+    CK_VALUE_TEXT,
+    CK_VALUE_TYPE,
+    CK_VALUE_LIST,
+    CK_VALUE_SEPARABLE, /* `items` are the factors */
+    CK_VALUE_AXIS,      /* `number` among the description's axes */
+    CK_VALUE_TENSOR,    /* `number` among its tensors */
+} ck_value_kind;
+
+typedef struct ck_value {
+    union {
+        ck_wide integer; /* of a boolean too */
+        double real;
+        ck_scalar scalar;
+        ck_node *node;
+        const char *text;
+        const struct ck_value *items;
+        int number;
+    };
+    ck_value_kind kind;
+    ck_dtype type;
+    int count;        /* of `items` */
+    bool has_wrapped; /* integer arithmetic overflowed on the way, so this is no size */
+} ck_value;
+
+static inline ck_value ck_boolean_value(bool truth)
+{
+    return (ck_value){.kind = CK_VALUE_BOOLEAN, .integer = truth};
+}
+
+static inline ck_value ck_integer_value(ck_wide integer)
+{
+    return (ck_value){.kind = CK_VALUE_INTEGER, .integer = integer};
+}
+
+static inline ck_value ck_real_value(double real)
+{
+    return (ck_value){.kind = CK_VALUE_REAL, .real = real};
+}
+
+static inline ck_value ck_known_value(ck_dtype type, ck_scalar scalar)
+{
+    return (ck_value){.kind = CK_VALUE_KNOWN, .type = type, .scalar = scalar};
+}
+
+static inline ck_value ck_node_value(ck_node *node)
+{
+    return (ck_value){.kind = CK_VALUE_NODE, .type = node->type, .node = node};
+}
+
+static inline ck_value ck_type_value(ck_dtype type)
+{
+    return (ck_value){.kind = CK_VALUE_TYPE, .type = type};
+}
+
+static inline bool ck_value_is_literal(const ck_value *value)
+{
+    return value->kind >= CK_VALUE_BOOLEAN && value->kind <= CK_VALUE_REAL;
+}
+
+static inline bool ck_value_is_number(const ck_value *value)
+{
+    return value->kind >= CK_VALUE_BOOLEAN && value->kind <= CK_VALUE_NODE;
+}
+
+static inline ck_axes ck_value_axes(const ck_value *value)
+{
+    return value->kind == CK_VALUE_NODE ? value->node->axes : 0;
+}
+
+/* An integer or a bool of this type, as the number that it is. */
+static inline ck_wide ck_widen(ck_dtype type, ck_scalar scalar)
+{
+    return type == CK_U64 ? (ck_wide)(uint64_t)scalar.integer : (ck_wide)scalar.integer;
+}
+
+/* Of a number; a literal has the type that it takes when alone. */
+ck_dtype ck_value_type(const ck_value *value);
+
+/* For messages: "an f32 value", "a list". */
+const char *ck_value_describe(ck_arena *arena, const ck_value *value);
+
+/* Whether the value is a known integer, or a literal that is whole. */
+bool ck_value_is_whole(const ck_value *value, ck_wide *integer);
+
+bool ck_wide_fits(ck_wide integer, ck_dtype type);
+const char *ck_wide_text(ck_arena *arena, ck_wide integer);
+
+/* The literal of a type's element. */
+ck_value ck_literal_of(ck_dtype type, ck_scalar scalar);
+
+/* A JSON number: an integer if it is whole and a double holds it exactly. */
+ck_value ck_literal_from_double(double number);
+
+/* A number that JSON cannot carry: "nan", "-inf", "18446744073709551615". */
+bool ck_literal_from_text(const char *text, ck_value *value);
+
+/* A comptime value. False unless it is a number, a boolean, a string or a list of numbers, within the limits.
+ */
+bool ck_comptime_from_json(ck_arena *arena, const cJSON *json, ck_value *value);
+
+/* The type that `dot` sums this one in. */
+ck_dtype ck_accumulator_type(ck_dtype type);

@@ -1,0 +1,160 @@
+/* A description's top level, and the library kernels that it uses. */
+#include <string.h>
+
+#include "codegen/parse/reader.h"
+#include "kernels/embedded.h"
+
+/* The request's description first, then each one that is used. */
+typedef struct {
+    int count;
+    const cJSON *json[CK_MAX_USES + 1];
+    cJSON *owned[CK_MAX_USES + 1];
+    ck_place *places[CK_MAX_USES + 1];
+} layer_stack;
+
+static void layer_stack_release(layer_stack *stack)
+{
+    for (int at = 0; at < stack->count; at++)
+        cJSON_Delete(stack->owned[at]);
+}
+
+static void push_layer(ck_reader *reader, layer_stack *stack, const cJSON *json, const char *library)
+{
+    ck_place *place = CK_NEW(reader->arena, ck_place);
+    *place = (ck_place){.pointer = library ? "" : "/kernel", .library = library};
+    stack->places[stack->count] = place;
+    stack->json[stack->count++] = json;
+}
+
+static bool reject_library_name(ck_reader *reader, const char *name, const ck_place *place)
+{
+    size_t file_count = 0;
+    while (ck_embedded_files[file_count].path)
+        file_count++;
+    const char **names = CK_NEW_ARRAY(reader->arena, const char *, file_count + 1);
+    const char **end = names;
+    for (const ck_embedded_file *file = ck_embedded_files; file->path; file++) {
+        const char *suffix = strstr(file->path, ".json");
+        if (suffix)
+            *end++ = ck_arena_copy(reader->arena, file->path, (size_t)(suffix - file->path));
+    }
+    return ck_fail_in(reader->error, CK_ERROR_NOT_FOUND, place, 0, "the library has no kernel '%s'%s", name,
+                      ck_word_hint(reader->arena, names, name));
+}
+
+static bool push_library_kernel(ck_reader *reader, layer_stack *stack, ck_field name)
+{
+    if (!ck_field_check_string(reader, name, "matmul"))
+        return false;
+    const char *library = ck_arena_format(reader->arena, "%.*s", CK_MAX_NAME_BYTES, name.json->valuestring);
+    const char *text =
+        ck_is_name(library) ? ck_embedded_text(ck_arena_format(reader->arena, "%s.json", library)) : NULL;
+    if (!text)
+        return reject_library_name(reader, name.json->valuestring, name.place);
+    if (stack->count > CK_MAX_USES)
+        return ck_reject_excess(reader, name.place, "kernels that use each other", CK_MAX_USES);
+    cJSON *json = cJSON_Parse(text);
+    if (!json)
+        return ck_fail(reader->error, CK_ERROR_INTERNAL, "the library's %s is not valid JSON", library);
+    stack->owned[stack->count] = json;
+    push_layer(reader, stack, json, library);
+    return true;
+}
+
+static ck_field layer_field(const layer_stack *stack, int at)
+{
+    return (ck_field){stack->json[at], stack->places[at]};
+}
+
+static bool gather_layers(ck_reader *reader, layer_stack *stack, const cJSON *kernel)
+{
+    static const ck_place top = {.pointer = "/kernel"};
+    if (cJSON_IsObject(kernel))
+        push_layer(reader, stack, kernel, NULL);
+    else if (!cJSON_IsString(kernel))
+        return ck_fail_in(reader->error, CK_ERROR_INVALID_REQUEST, &top, 0,
+                          "'kernel' must be a library kernel's name, or a description");
+    else if (!push_library_kernel(reader, stack, (ck_field){kernel, &top}))
+        return false;
+    for (;;) {
+        ck_field use = ck_field_member(reader, layer_field(stack, stack->count - 1), "use");
+        if (!use.json)
+            break;
+        if (!push_library_kernel(reader, stack, use))
+            return false;
+    }
+    for (int at = 0; at < stack->count; at++)
+        stack->places[at]->layer = stack->count - 1 - at;
+    return true;
+}
+
+static bool check_top_level(ck_reader *reader, ck_field layer)
+{
+#define SHARED_KEYS \
+    "name", "doc", "version", "use", "types", "comptime", "inputs", "let", "require", "recipes"
+    static const char *const extending_keys[] = {SHARED_KEYS, NULL};
+    static const char *const keys[] = {SHARED_KEYS, "outputs", "scratch",   "axes",           "grid",
+                                       "body",      "passes",  "schedules", CK_SCHEDULE_KEYS, NULL};
+    ck_field version = ck_field_member(reader, layer, "version");
+    if (version.json && !cJSON_IsNumber(version.json))
+        return ck_reject(reader, version.place, "the version must be a number");
+    if (version.json && version.json->valuedouble != 1)
+        return ck_fail_in(reader->error, CK_ERROR_UNSUPPORTED, version.place, 0,
+                          "this daemon knows version 1 of the language, not %g", version.json->valuedouble);
+    if (!ck_field_check_keys(reader, layer, keys))
+        return false;
+    for (const cJSON *member = layer.json->child; layer.place->layer > 0 && member; member = member->next) {
+        if (ck_word_find(extending_keys, member->string) < 0)
+            return ck_reject(reader, ck_place_member(reader->arena, layer.place, member->string),
+                             "'%s' cannot stand beside 'use'; edit a copy of the kernel, or for a schedule "
+                             "give the request a 'schedule'",
+                             member->string);
+    }
+    ck_field name = ck_field_member(reader, layer, "name");
+    ck_field doc = ck_field_member(reader, layer, "doc");
+    return (!name.json || ck_field_check_string(reader, name, "blur")) &&
+           (!doc.json || ck_field_check_string(reader, doc, "What the kernel does."));
+}
+
+static const char *canonical_text(ck_arena *arena, const layer_stack *stack)
+{
+    CK_AUTO(ck_arena) scratch = {0};
+    CK_AUTO(ck_text) text = {0};
+    for (int at = 0; at < stack->count; at++)
+        ck_write_canonical(&scratch, stack->json[at], &text);
+    return ck_arena_copy(arena, text.data, text.length);
+}
+
+const ck_description *ck_description_parse(ck_arena *arena, const cJSON *kernel, ck_error *error)
+{
+    ck_description *description = CK_NEW(arena, ck_description);
+    ck_local locals[CK_MAX_LOCALS];
+    ck_reader reader = {
+        .arena = arena, .error = error, .description = description, .draft = description, .locals = locals};
+    CK_AUTO(layer_stack) stack = {0};
+    if (!gather_layers(&reader, &stack, kernel))
+        return NULL;
+    description->top_layer = stack.count - 1;
+    for (int at = stack.count - 1; at >= 0; at--) {
+        if (!check_top_level(&reader, layer_field(&stack, at)) ||
+            !ck_read_signature(&reader, layer_field(&stack, at)))
+            return NULL;
+    }
+    ck_field root = layer_field(&stack, stack.count - 1);
+    if (!ck_finish_signature(&reader) || !ck_read_passes(&reader, root) || !ck_read_schedules(&reader, root))
+        return NULL;
+    description->canonical = canonical_text(arena, &stack);
+    return description;
+}
+
+const char *ck_description_canonical(const ck_description *description)
+{
+    return description->canonical;
+}
+
+bool ck_description_has_tensor(const ck_description *description, const char *name)
+{
+    const ck_symbol *symbol = ck_symbol_find(description, name, description->top_layer);
+    return symbol && symbol->kind == CK_SYMBOL_TENSOR &&
+           description->tensors[symbol->number]->role != CK_TENSOR_SCRATCH;
+}

@@ -1,0 +1,220 @@
+/* A parsed description, with every name resolved and `use` merged in.
+ *
+ * The members of a JSON object are read in the order of their keys. So descriptions with one canonical text
+ * number their symbols, tensors, axes and words alike, and can share a binary. */
+#pragma once
+
+#include "codegen/evaluate/value.h"
+#include "codegen/frontend.h"
+#include "codegen/plan.h"
+
+enum {
+    CK_MAX_SYMBOLS = 512,
+    CK_MAX_DECLARED_AXES = 24,
+    CK_MAX_MEASURES = CK_MAX_TENSORS * CK_MAX_RANK + CK_MAX_DECLARED_AXES,
+    CK_MAX_REQUIREMENTS = 64,
+    CK_MAX_STATEMENTS = 2000,
+    CK_MAX_BLOCK_DEPTH = 32,
+    CK_MAX_LOCALS = 512, /* in scope at once */
+    CK_MAX_PARAMETER_NAMES = 32,
+    CK_MAX_ALTERNATIVES = 32,
+    CK_MAX_PINS = 16,
+    CK_MAX_USES = 4,
+};
+
+typedef struct {
+    uint64_t bits[CK_MAX_SYMBOLS / 64];
+} ck_symbol_set;
+
+static inline void ck_symbol_set_add(ck_symbol_set *set, int symbol)
+{
+    set->bits[symbol / 64] |= UINT64_C(1) << (symbol % 64);
+}
+
+static inline bool ck_symbol_set_has(const ck_symbol_set *set, int symbol)
+{
+    return set->bits[symbol / 64] >> (symbol % 64) & 1;
+}
+
+static inline void ck_symbol_set_join(ck_symbol_set *set, const ck_symbol_set *other)
+{
+    for (size_t at = 0; at < CK_LENGTH(set->bits); at++)
+        set->bits[at] |= other->bits[at];
+}
+
+typedef enum {
+    CK_SYMBOL_SLOT,
+    CK_SYMBOL_COMPTIME,
+    CK_SYMBOL_SIZE,
+    CK_SYMBOL_SCALAR,
+    CK_SYMBOL_LET,
+    CK_SYMBOL_TENSOR,
+    CK_SYMBOL_RECIPE,
+    CK_SYMBOL_AXIS,
+} ck_symbol_kind;
+
+typedef enum {
+    CK_SLOT_FLOAT,
+    CK_SLOT_INT,
+    CK_SLOT_SIGNED,
+    CK_SLOT_UNSIGNED,
+    CK_SLOT_NUMERIC,
+    CK_SLOT_ANY,
+} ck_slot_class;
+
+/* Each in the order of its enum, and ended by NULL. Scopes and layouts start at their enum's second value. */
+extern const char *const ck_slot_class_names[];
+extern const char *const ck_scope_names[];
+extern const char *const ck_layout_names[];
+
+typedef struct {
+    ck_value constant; /* a comptime value's default */
+    const char *name;
+    const ck_place *place;
+    ck_expression *expression; /* a default (or NULL), a let, a recipe's body, an axis's extent */
+    ck_expression *type;       /* of a scalar */
+    const char **parameters;   /* of a recipe */
+    ck_symbol_set reads;       /* by `expression` and `type` themselves */
+    int parameter_count;
+    ck_symbol_kind kind;
+    ck_slot_class slot_class;
+    int index;  /* in `symbols` */
+    int number; /* in `tensors` or `axes`; for a size, the tensor that first names it */
+    int word;   /* of a size, a scalar or a let */
+    bool is_starred;
+} ck_symbol;
+
+/* A tensor's size or an axis's extent. Those that are written alike are one measure. */
+typedef struct {
+    const ck_expression *expression;
+    const ck_symbol *symbol; /* when the expression is only a name */
+    int word;
+} ck_measure;
+
+typedef struct {
+    ck_expression *size;
+    int measure;
+    bool is_starred;
+    bool may_broadcast;
+} ck_declared_dimension;
+
+typedef struct {
+    const ck_symbol *symbol;
+    ck_expression *type;
+    ck_tensor_role role;
+    bool is_optional;
+    int rank;
+    int star_count;
+    int axis_dimension; /* N's place in [*A, N, *C], or -1 */
+    ck_declared_dimension dimensions[CK_MAX_RANK];
+} ck_declared_tensor;
+
+typedef struct {
+    const ck_symbol *symbol;
+    int measure;
+} ck_declared_axis;
+
+typedef struct {
+    ck_expression *condition;
+    const char *text;
+    const char *message;
+    ck_symbol_set reads;
+} ck_requirement;
+
+typedef enum {
+    CK_STATEMENT_NAME,
+    CK_STATEMENT_DECLARE,
+    CK_STATEMENT_ASSIGN,
+    CK_STATEMENT_STORE,
+    CK_STATEMENT_FOR,
+    CK_STATEMENT_WHERE,
+    CK_STATEMENT_IF,
+} ck_statement_kind;
+
+typedef struct ck_statement {
+    ck_statement_kind kind;
+    ck_op op;              /* ASSIGN for a plain `=`, else how the old value and the new combine */
+    ck_expression *target; /* a local, an indexed tensor, or a loop's axis */
+    ck_expression *type;   /* of a declaration, indexed by its axes */
+    ck_expression *value;  /* or the condition */
+    ck_expression *from;
+    ck_expression *to;
+    struct ck_statement *body;
+    struct ck_statement *otherwise;
+    struct ck_statement *next;
+} ck_statement;
+
+typedef struct {
+    char variable[CK_MAX_NAME_BYTES + 1];
+    ck_pin pin;
+} ck_pinning;
+
+/* The keys of a schedule other than `tile`. Zero is a key that is left out. */
+typedef struct {
+    ck_scope scope;
+    int planes;
+    int stages;
+    int pin_count;
+    ck_pinning pins[CK_MAX_PINS];
+} ck_arrangement;
+
+typedef struct {
+    const ck_place *place;
+    ck_expression *when;
+    bool has_tile;
+    ck_expression *tiles[CK_MAX_DECLARED_AXES];
+    ck_arrangement arrangement;
+} ck_schedule;
+
+typedef struct {
+    const ck_place *place;
+    ck_expression *condition; /* NULL when the pass always runs */
+    int grid_count;
+    int grid[CK_MAX_DECLARED_AXES];
+    ck_axes grid_axes; /* scalar axes are in these three sets too */
+    ck_axes loop_axes;
+    ck_axes whole_axes;
+    ck_statement *body;
+    int local_count;
+    ck_symbol_set reads; /* by the body and the tile sizes, through recipes */
+    ck_schedule schedule;
+    ck_schedule *alternatives; /* its own list, else the description's */
+    int alternative_count;
+} ck_declared_pass;
+
+struct ck_description {
+    const char *canonical;
+    int top_layer;
+    int word_count; /* of symbols and measures; the tensors' words follow */
+    bool calls_dot;
+    bool calls_exp;
+    const ck_symbol *axis_choice; /* the comptime value `axis`, or NULL */
+
+    int symbol_count;
+    int tensor_count;
+    int axis_count;
+    int measure_count;
+    int requirement_count;
+    int pass_count;
+    int variable_count;
+    ck_symbol *symbols[CK_MAX_SYMBOLS];
+    ck_declared_tensor *tensors[CK_MAX_TENSORS];
+    ck_declared_axis axes[CK_MAX_DECLARED_AXES];
+    ck_measure *measures[CK_MAX_MEASURES];
+    ck_requirement *requirements[CK_MAX_REQUIREMENTS];
+    ck_declared_pass *passes;
+    const char *variables[CK_MAX_LOCALS]; /* the names that `layouts` may pin */
+    ck_schedule schedule;
+};
+
+/* What a name means in text of this layer, or NULL. */
+ck_symbol *ck_symbol_find(const ck_description *description, const char *name, int layer);
+bool ck_symbol_is_visible(const ck_symbol *symbol, int layer);
+
+/* The symbol that the expression is the bare name of, if it is of this kind. */
+const ck_symbol *ck_symbol_named(const ck_description *description, const ck_expression *expression,
+                                 ck_symbol_kind kind);
+
+/* Reads a request's `schedule`. */
+bool ck_schedule_parse(ck_arena *arena, const ck_description *description, const cJSON *json,
+                       ck_schedule *schedule, ck_error *error);

@@ -1,0 +1,251 @@
+/* The one namespace: declaring names, and finding what each use of one means. */
+#include <string.h>
+
+#include "codegen/parse/builtins.h"
+#include "codegen/parse/reader.h"
+
+/* The search for a near name is slow beside the rest of parsing, and few complaints are ever shown. */
+enum {
+    MOST_SUGGESTIONS = 16
+};
+
+const char *ck_symbol_describe(const ck_symbol *symbol)
+{
+    static const char *const kinds[] = {
+        [CK_SYMBOL_SLOT] = "a type slot", [CK_SYMBOL_COMPTIME] = "a comptime value",
+        [CK_SYMBOL_SIZE] = "a size",      [CK_SYMBOL_SCALAR] = "a scalar input",
+        [CK_SYMBOL_LET] = "a let",        [CK_SYMBOL_TENSOR] = "a tensor",
+        [CK_SYMBOL_RECIPE] = "a recipe",  [CK_SYMBOL_AXIS] = "an axis",
+    };
+    return kinds[symbol->kind];
+}
+
+bool ck_symbol_is_visible(const ck_symbol *symbol, int layer)
+{
+    if (symbol->place->layer >= layer)
+        return symbol->place->layer == layer;
+    bool may_be_helper =
+        symbol->kind == CK_SYMBOL_RECIPE || symbol->kind == CK_SYMBOL_LET || symbol->kind == CK_SYMBOL_TENSOR;
+    return symbol->kind != CK_SYMBOL_AXIS && !(may_be_helper && symbol->name[0] == '_');
+}
+
+ck_symbol *ck_symbol_find(const ck_description *description, const char *name, int layer)
+{
+    for (int at = 0; at < description->symbol_count; at++) {
+        ck_symbol *symbol = description->symbols[at];
+        if (symbol->name[0] == name[0] && strcmp(symbol->name, name) == 0 &&
+            ck_symbol_is_visible(symbol, layer))
+            return symbol;
+    }
+    return NULL;
+}
+
+const ck_symbol *ck_symbol_named(const ck_description *description, const ck_expression *expression,
+                                 ck_symbol_kind kind)
+{
+    if (expression->kind != CK_SYNTAX_NAME || expression->meaning != CK_MEANS_SYMBOL)
+        return NULL;
+    const ck_symbol *symbol = description->symbols[expression->number];
+    return symbol->kind == kind ? symbol : NULL;
+}
+
+static bool may_declare(ck_reader *reader, const char *name, const ck_place *place)
+{
+    if (!ck_is_name(name))
+        return ck_reject(reader, place,
+                         "'%s' cannot be a name: use up to %d letters, digits and underscores, with no digit "
+                         "first, and no keyword",
+                         name, CK_MAX_NAME_BYTES);
+    const ck_symbol *earlier = ck_symbol_find(reader->description, name, place->layer);
+    if (earlier)
+        return ck_reject(reader, place, "'%s' is declared twice: it is already %s%s", name,
+                         ck_symbol_describe(earlier),
+                         earlier->place->layer < place->layer ? " of the kernel in use" : "");
+    return reader->description->symbol_count < CK_MAX_SYMBOLS ||
+           ck_reject_excess(reader, place, "names", CK_MAX_SYMBOLS);
+}
+
+ck_symbol *ck_declare(ck_reader *reader, const char *name, ck_symbol_kind kind, const ck_place *place)
+{
+    if (!may_declare(reader, name, place))
+        return NULL;
+    ck_description *draft = reader->draft;
+    ck_symbol *symbol = CK_NEW(reader->arena, ck_symbol);
+    symbol->name = ck_arena_copy(reader->arena, name, strlen(name));
+    symbol->kind = kind;
+    symbol->place = place;
+    symbol->index = draft->symbol_count;
+    if (kind == CK_SYMBOL_SIZE || kind == CK_SYMBOL_SCALAR || kind == CK_SYMBOL_LET)
+        symbol->word = draft->word_count++;
+    draft->symbols[draft->symbol_count++] = symbol;
+    return symbol;
+}
+
+ck_local *ck_local_find(const ck_reader *reader, const char *name)
+{
+    for (int at = 0; at < reader->local_count; at++) {
+        if (strcmp(reader->locals[at].name->text, name) == 0)
+            return &reader->locals[at];
+    }
+    return NULL;
+}
+
+static const char *suggest_name(ck_reader *reader, const ck_expression *name)
+{
+    ck_suggestion suggestion = {.word = name->text};
+    for (int at = 0; reader->recipe && at < reader->recipe->parameter_count; at++)
+        ck_suggestion_offer(&suggestion, reader->recipe->parameters[at]);
+    for (int at = 0; at < reader->local_count; at++)
+        ck_suggestion_offer(&suggestion, reader->locals[at].name->text);
+    for (int at = 0; at < reader->description->symbol_count; at++) {
+        const ck_symbol *symbol = reader->description->symbols[at];
+        if (ck_symbol_is_visible(symbol, name->place->layer) &&
+            (reader->pass || symbol->kind != CK_SYMBOL_AXIS))
+            ck_suggestion_offer(&suggestion, symbol->name);
+    }
+    for (const ck_builtin *builtin = ck_builtins; builtin->name; builtin++)
+        ck_suggestion_offer(&suggestion, builtin->name);
+    for (int type = 0; type < CK_DTYPE_COUNT; type++)
+        ck_suggestion_offer(&suggestion, ck_dtypes[type].name);
+    return ck_suggestion_text(reader->arena, &suggestion);
+}
+
+static bool means(ck_expression *name, ck_meaning meaning, int number)
+{
+    name->meaning = meaning;
+    name->number = number;
+    return true;
+}
+
+static bool resolve_symbol(ck_reader *reader, ck_expression *name, const ck_symbol *symbol)
+{
+    if (symbol->kind == CK_SYMBOL_AXIS && !reader->pass)
+        return ck_reject_term(reader, name, "the axis '%s' can be read only in a body%s", name->text,
+                              reader->recipe ? "; pass it to the recipe as an argument" : "");
+    if (reader->reads)
+        ck_symbol_set_add(reader->reads, symbol->index);
+    return means(name, CK_MEANS_SYMBOL, symbol->index);
+}
+
+static bool resolve_builtin(ck_reader *reader, ck_expression *name)
+{
+    for (const ck_builtin *builtin = ck_builtins; builtin->name; builtin++) {
+        if (strcmp(builtin->name, name->text) != 0)
+            continue;
+        if (reader->draft) {
+            reader->draft->calls_dot |= builtin->op == CK_OP_DOT;
+            reader->draft->calls_exp |= builtin->op == CK_OP_EXP || builtin->op == CK_OP_EXP2;
+        }
+        return means(name, CK_MEANS_BUILTIN, (int)(builtin - ck_builtins));
+    }
+    ck_dtype type = CK_BOOL;
+    return ck_dtype_find(name->text, &type) && means(name, CK_MEANS_TYPE, (int)type);
+}
+
+static bool resolve_name(ck_reader *reader, ck_expression *name)
+{
+    for (int at = 0; reader->recipe && at < reader->recipe->parameter_count; at++) {
+        if (strcmp(reader->recipe->parameters[at], name->text) == 0)
+            return means(name, CK_MEANS_PARAMETER, at);
+    }
+    ck_local *local = ck_local_find(reader, name->text);
+    if (local) {
+        local->is_read = true;
+        return means(name, CK_MEANS_LOCAL, local->name->number);
+    }
+    const ck_symbol *symbol = ck_symbol_find(reader->description, name->text, name->place->layer);
+    if (symbol)
+        return resolve_symbol(reader, name, symbol);
+    if (resolve_builtin(reader, name))
+        return true;
+    const char *hint = reader->complaint_count++ < MOST_SUGGESTIONS ? suggest_name(reader, name) : "";
+    name->complaint = ck_arena_format(reader->arena, "unknown name '%s'%s", name->text, hint);
+    return reader->conditional_depth > 0 || ck_reject_term(reader, name, "%s", name->complaint);
+}
+
+bool ck_resolve(ck_reader *reader, ck_expression *expression)
+{
+    if (expression->kind == CK_SYNTAX_NAME)
+        return resolve_name(reader, expression);
+    bool branches = expression->kind == CK_SYNTAX_CHOICE || expression->kind == CK_SYNTAX_LOGICAL;
+    for (int at = 0; at < expression->count; at++) {
+        bool may_be_dead = branches && at > 0;
+        reader->conditional_depth += may_be_dead;
+        if (!ck_resolve(reader, expression->items[at]))
+            return false;
+        reader->conditional_depth -= may_be_dead;
+    }
+    return true;
+}
+
+int ck_resolve_axis(ck_reader *reader, const char *name, const ck_place *place)
+{
+    const char *names[CK_MAX_DECLARED_AXES + 1] = {0};
+    for (int axis = 0; axis < reader->description->axis_count; axis++)
+        names[axis] = reader->description->axes[axis].symbol->name;
+    int axis = ck_word_find(names, name);
+    if (axis < 0)
+        (void)ck_reject(reader, place, "'%s' is not declared in 'axes'%s", name,
+                        ck_word_hint(reader->arena, names, name));
+    return axis;
+}
+
+typedef struct {
+    ck_symbol_set entered;
+    ck_symbol_set finished;
+} cycle_search;
+
+static bool check_cycles_from(ck_reader *reader, cycle_search *search, const ck_symbol *symbol)
+{
+    if (ck_symbol_set_has(&search->finished, symbol->index))
+        return true;
+    ck_symbol_set_add(&search->entered, symbol->index);
+    for (int at = 0; at < reader->description->symbol_count; at++) {
+        const ck_symbol *read = reader->description->symbols[at];
+        if (!ck_symbol_set_has(&symbol->reads, at) || ck_symbol_set_has(&search->finished, at))
+            continue;
+        if (read == symbol)
+            return ck_reject(reader, symbol->expression ? symbol->expression->place : symbol->place,
+                             "'%s' is defined in terms of itself", symbol->name);
+        if (ck_symbol_set_has(&search->entered, at))
+            return ck_reject(reader, symbol->expression ? symbol->expression->place : symbol->place,
+                             "'%s' and '%s' are defined in terms of each other", symbol->name, read->name);
+        if (!check_cycles_from(reader, search, read))
+            return false;
+    }
+    ck_symbol_set_add(&search->finished, symbol->index);
+    return true;
+}
+
+bool ck_resolve_symbols(ck_reader *reader)
+{
+    const ck_description *description = reader->description;
+    for (int at = 0; at < description->symbol_count; at++) {
+        ck_symbol *symbol = description->symbols[at];
+        reader->recipe = symbol->kind == CK_SYMBOL_RECIPE ? symbol : NULL;
+        reader->reads = &symbol->reads;
+        if ((symbol->type && !ck_resolve(reader, symbol->type)) ||
+            (symbol->expression && !ck_resolve(reader, symbol->expression)))
+            return false;
+    }
+    reader->recipe = NULL;
+    reader->reads = NULL;
+    cycle_search search = {0};
+    for (int at = 0; at < description->symbol_count; at++) {
+        if (!check_cycles_from(reader, &search, description->symbols[at]))
+            return false;
+    }
+    return true;
+}
+
+void ck_follow_recipes(const ck_description *description, ck_symbol_set *reads)
+{
+    ck_symbol_set before;
+    do {
+        before = *reads;
+        for (int at = 0; at < description->symbol_count; at++) {
+            if (description->symbols[at]->kind == CK_SYMBOL_RECIPE && ck_symbol_set_has(reads, at))
+                ck_symbol_set_join(reads, &description->symbols[at]->reads);
+        }
+    } while (memcmp(&before, reads, sizeof before) != 0);
+}

@@ -1,0 +1,91 @@
+/* What the files that read a description share. */
+#pragma once
+
+#include "base/text.h"
+#include "codegen/parse/description.h"
+
+typedef struct {
+    const ck_expression *name;
+    bool is_variable;
+    bool is_read;
+} ck_local;
+
+typedef struct {
+    ck_arena *arena;
+    ck_error *error;
+    const ck_description *description;
+    ck_description *draft; /* the same one; NULL while a request's schedule is read */
+    int term_count;
+    int statement_count;
+
+    /* The scope of the expression that is being resolved. */
+    const ck_symbol *recipe;
+    ck_declared_pass *pass; /* set within a body, the only place that sees axes */
+    ck_local *locals;
+    int local_count;
+    ck_symbol_set *reads;  /* gains each symbol that is read, unless NULL */
+    int conditional_depth; /* above zero in code that may be comptime-dead */
+    int complaint_count;   /* unknown names in such code */
+} ck_reader;
+
+#define ck_reject(reader, place, ...) \
+    ck_fail_in((reader)->error, CK_ERROR_INVALID_KERNEL, place, 0, __VA_ARGS__)
+#define ck_reject_term(reader, term, ...) \
+    ck_fail_in((reader)->error, CK_ERROR_INVALID_KERNEL, (term)->place, (term)->column, __VA_ARGS__)
+#define ck_reject_excess(reader, place, what, limit) \
+    ck_fail_in((reader)->error, CK_ERROR_LIMIT, place, 0, "too many %s: the limit is %d", what, limit)
+
+/* fields.c: JSON. */
+
+typedef struct {
+    const cJSON *json; /* NULL for a key that is left out */
+    const ck_place *place;
+} ck_field;
+
+typedef bool ck_member_function(ck_reader *reader, ck_field member, void *context);
+
+ck_field ck_field_member(ck_reader *reader, ck_field object, const char *key);
+/* Checks that the field is an object with no key twice and none but these, which end with NULL. */
+bool ck_field_check_keys(ck_reader *reader, ck_field object, const char *const *keys);
+/* Visits the members in the order of their keys. A field that is left out has none. */
+bool ck_field_each_member(ck_reader *reader, ck_field object, ck_member_function *visit, void *context);
+bool ck_field_each_item(ck_reader *reader, ck_field list, ck_member_function *visit, void *context);
+bool ck_field_check_string(ck_reader *reader, ck_field field, const char *example);
+/* The string's place among the choices, or -1 on failure. */
+int ck_field_choice(ck_reader *reader, ck_field field, const char *what, const char *const *choices);
+bool ck_reader_start(ck_reader *reader, const char *text, const ck_place *place, ck_parser *parser);
+/* A string, a number or a boolean, not yet resolved. */
+ck_expression *ck_field_expression(ck_reader *reader, ck_field field);
+/* The same, resolved; a field that is left out gives NULL and succeeds. */
+bool ck_field_resolved(ck_reader *reader, ck_field field, ck_expression **expression);
+
+/* names.c */
+
+ck_symbol *ck_declare(ck_reader *reader, const char *name, ck_symbol_kind kind, const ck_place *place);
+const char *ck_symbol_describe(const ck_symbol *symbol);
+ck_local *ck_local_find(const ck_reader *reader, const char *name);
+bool ck_resolve(ck_reader *reader, ck_expression *expression);
+/* The axis of this name, or -1 on failure. */
+int ck_resolve_axis(ck_reader *reader, const char *name, const ck_place *place);
+/* Resolves every symbol's expressions, and refuses cycles among them. */
+bool ck_resolve_symbols(ck_reader *reader);
+/* Adds all that the set's recipes read. */
+void ck_follow_recipes(const ck_description *description, ck_symbol_set *reads);
+
+/* signature.c: each layer is read in turn, and then the whole is resolved. */
+
+bool ck_read_signature(ck_reader *reader, ck_field layer);
+bool ck_finish_signature(ck_reader *reader);
+
+/* body.c */
+
+bool ck_read_passes(ck_reader *reader, ck_field root);
+
+/* schedule.c: after the bodies, whose variables `layouts` names. */
+
+#define CK_SCHEDULE_KEYS "tile", "scope", "planes", "stages", "layouts"
+bool ck_read_schedules(ck_reader *reader, ck_field root);
+
+/* canonical.c: for JSON that has been read without error. */
+
+void ck_write_canonical(ck_arena *scratch, const cJSON *layer, ck_text *text);
