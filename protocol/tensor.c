@@ -11,14 +11,14 @@
     (ck_error_set(error, CK_ERROR_INVALID_ARGUMENT, (ck_location){0}, __VA_ARGS__), \
      point_at(tensor, key, error), ck_failed())
 
-static void point_at(const ck_tensor *tensor, const char *key, ck_error *error)
+static void point_at(const ck_wire_tensor *tensor, const char *key, ck_error *error)
 {
     CK_AUTO(ck_arena) arena = {0};
     ck_location location = {.pointer = key ? ck_json_pointer(&arena, tensor->pointer, key) : tensor->pointer};
     ck_error_set(error, error->kind, location, "%s", error->message);
 }
 
-static bool make_dense(ck_tensor *tensor, ck_error *error)
+static bool make_dense(ck_wire_tensor *tensor, ck_error *error)
 {
     ck_view dense = tensor->view;
     if (!ck_view_make_dense(&dense))
@@ -29,7 +29,7 @@ static bool make_dense(ck_tensor *tensor, ck_error *error)
 }
 
 /* The shape that nested lists have along their first elements. Gives the first leaf, if any. */
-static bool measure_lists(const ck_tensor *tensor, ck_view *view, const cJSON **leaf, ck_error *error)
+static bool measure_lists(const ck_wire_tensor *tensor, ck_view *view, const cJSON **leaf, ck_error *error)
 {
     view->rank = 0;
     for (*leaf = tensor->contents; cJSON_IsArray(*leaf); *leaf = (*leaf)->child) {
@@ -52,7 +52,7 @@ static bool is_regular(const cJSON *json, const ck_view *view, int dimension)
     return count == view->shape[dimension];
 }
 
-static bool read_lists(const ck_tensor *tensor, ck_view *view, ck_error *error)
+static bool read_lists(const ck_wire_tensor *tensor, ck_view *view, ck_error *error)
 {
     const cJSON *leaf = NULL;
     if (!measure_lists(tensor, view, &leaf, error))
@@ -64,7 +64,7 @@ static bool read_lists(const ck_tensor *tensor, ck_view *view, ck_error *error)
     return true;
 }
 
-static bool read_integers(const ck_tensor *tensor, const cJSON *list, int64_t *values, int *count,
+static bool read_integers(const ck_wire_tensor *tensor, const cJSON *list, int64_t *values, int *count,
                           ck_error *error)
 {
     *count = 0;
@@ -77,7 +77,7 @@ static bool read_integers(const ck_tensor *tensor, const cJSON *list, int64_t *v
     return true;
 }
 
-static bool read_shape(ck_tensor *tensor, const cJSON *shape, ck_error *error)
+static bool read_shape(ck_wire_tensor *tensor, const cJSON *shape, ck_error *error)
 {
     if (!read_integers(tensor, shape, tensor->view.shape, &tensor->view.rank, error))
         return false;
@@ -88,7 +88,7 @@ static bool read_shape(ck_tensor *tensor, const cJSON *shape, ck_error *error)
     return true;
 }
 
-static bool read_strides(ck_tensor *tensor, const cJSON *strides, ck_error *error)
+static bool read_strides(ck_wire_tensor *tensor, const cJSON *strides, ck_error *error)
 {
     int count = 0;
     if (!tensor->has_shape)
@@ -99,7 +99,7 @@ static bool read_strides(ck_tensor *tensor, const cJSON *strides, ck_error *erro
            REFUSE("strides", "there are %d strides for %d dimensions", count, tensor->view.rank);
 }
 
-static bool read_dtype(ck_tensor *tensor, const char *name, ck_error *error)
+static bool read_dtype(ck_wire_tensor *tensor, const char *name, ck_error *error)
 {
     if (ck_dtype_find(name, &tensor->view.dtype))
         return true;
@@ -138,7 +138,7 @@ static const ck_json_field fields[FIELD_COUNT] = {
     [FIELD_DEVICE] = {"device", cJSON_String, false},
 };
 
-static bool read_form(ck_tensor *tensor, const cJSON **values, ck_error *error)
+static bool read_form(ck_wire_tensor *tensor, const cJSON **values, ck_error *error)
 {
     tensor->form = CK_FORM_SHAPE;
     for (int field = FIELD_DATA; field <= FIELD_BUFFER; field++) {
@@ -167,9 +167,9 @@ static bool read_form(ck_tensor *tensor, const cJSON **values, ck_error *error)
     return true;
 }
 
-bool ck_tensor_parse(const cJSON *json, const char *pointer, ck_tensor *tensor, ck_error *error)
+bool ck_tensor_parse(const cJSON *json, const char *pointer, ck_wire_tensor *tensor, ck_error *error)
 {
-    *tensor = (ck_tensor){.pointer = pointer};
+    *tensor = (ck_wire_tensor){.pointer = pointer};
     if (!cJSON_IsObject(json)) {
         tensor->contents = json;
         return read_lists(tensor, &tensor->view, error) && make_dense(tensor, error);
@@ -189,7 +189,7 @@ bool ck_tensor_parse(const cJSON *json, const char *pointer, ck_tensor *tensor, 
     return make_dense(tensor, error);
 }
 
-bool ck_tensor_complete(ck_tensor *tensor, const ck_view *made_with, ck_error *error)
+bool ck_tensor_complete(ck_wire_tensor *tensor, const ck_view *made_with, ck_error *error)
 {
     if (!tensor->has_dtype)
         tensor->view.dtype = made_with->dtype;
@@ -201,7 +201,7 @@ bool ck_tensor_complete(ck_tensor *tensor, const ck_view *made_with, ck_error *e
     return make_dense(tensor, error);
 }
 
-bool ck_tensor_check_storage(const ck_tensor *tensor, int64_t storage_bytes, ck_error *error)
+bool ck_tensor_check_storage(const ck_wire_tensor *tensor, int64_t storage_bytes, ck_error *error)
 {
     int64_t first = 0;
     int64_t end = 0;
@@ -218,7 +218,7 @@ bool ck_tensor_check_storage(const ck_tensor *tensor, int64_t storage_bytes, ck_
 }
 
 /* With no strides or offset, spare contents mean a mistaken shape or type. */
-static bool check_contents(const ck_tensor *tensor, int64_t bytes, ck_error *error)
+static bool check_contents(const ck_wire_tensor *tensor, int64_t bytes, ck_error *error)
 {
     if (tensor->has_strides || tensor->has_offset)
         return ck_tensor_check_storage(tensor, bytes, error);
@@ -258,7 +258,7 @@ static bool store_leaves(const cJSON *json, ck_dtype type, char **to, ck_text *p
     return true;
 }
 
-static bool decode_lists(ck_arena *arena, const ck_tensor *tensor, ck_bytes *storage, ck_error *error)
+static bool decode_lists(ck_arena *arena, const ck_wire_tensor *tensor, ck_bytes *storage, ck_error *error)
 {
     const ck_view *view = &tensor->view;
     ck_view nesting = *view;
@@ -282,7 +282,7 @@ static bool decode_lists(ck_arena *arena, const ck_tensor *tensor, ck_bytes *sto
     return ck_fail_at(error, error->kind, (ck_location){.pointer = pointer}, "%s", error->message);
 }
 
-static bool find_range(const ck_tensor *tensor, ck_bytes payload, ck_bytes *storage, ck_error *error)
+static bool find_range(const ck_wire_tensor *tensor, ck_bytes payload, ck_bytes *storage, ck_error *error)
 {
     const cJSON *first = tensor->contents->child;
     int64_t start = 0;
@@ -297,7 +297,7 @@ static bool find_range(const ck_tensor *tensor, ck_bytes payload, ck_bytes *stor
     return true;
 }
 
-bool ck_tensor_decode(ck_arena *arena, const ck_tensor *tensor, ck_bytes payload, ck_bytes *storage,
+bool ck_tensor_decode(ck_arena *arena, const ck_wire_tensor *tensor, ck_bytes payload, ck_bytes *storage,
                       ck_error *error)
 {
     switch (tensor->form) {

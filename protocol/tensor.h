@@ -37,18 +37,18 @@ typedef struct {
     bool has_shape;
     bool has_strides;
     bool has_offset;
-} ck_tensor;
+} ck_wire_tensor;
 
-bool ck_tensor_parse(const cJSON *json, const char *pointer, ck_tensor *tensor, ck_error *error);
+bool ck_tensor_parse(const cJSON *json, const char *pointer, ck_wire_tensor *tensor, ck_error *error);
 
 /* Takes what a buffer tensor left out from the view that its buffer was made with. */
-bool ck_tensor_complete(ck_tensor *tensor, const ck_view *made_with, ck_error *error);
+bool ck_tensor_complete(ck_wire_tensor *tensor, const ck_view *made_with, ck_error *error);
 
 /* Checks that the view lies within a storage of that size. */
-bool ck_tensor_check_storage(const ck_tensor *tensor, int64_t storage_bytes, ck_error *error);
+bool ck_tensor_check_storage(const ck_wire_tensor *tensor, int64_t storage_bytes, ck_error *error);
 
 /* For lists, data, base64 and bytes. The storage is in the arena or in the payload, and holds the view. */
-bool ck_tensor_decode(ck_arena *arena, const ck_tensor *tensor, ck_bytes payload, ck_bytes *storage,
+bool ck_tensor_decode(ck_arena *arena, const ck_wire_tensor *tensor, ck_bytes payload, ck_bytes *storage,
                       ck_error *error);
 
 /* Appends `"dtype":"f32","shape":[2,3]`, then the strides and offset unless they are the default ones. */
