@@ -24,7 +24,7 @@ static ck_arena arena;
 static void write_tensor(ck_text *text, const cJSON *json)
 {
     ck_error error = {0};
-    ck_tensor tensor;
+    ck_wire_tensor tensor;
     ck_bytes storage = {0};
     if (!ck_tensor_parse(json, json->string, &tensor, &error) ||
         !ck_tensor_decode(&arena, &tensor, (ck_bytes){0}, &storage, &error))
