@@ -115,7 +115,19 @@ static void test_printing(void **state)
     CK_AUTO(ck_trial) trial = {0};
     CK_AUTO(ck_text) text = {0};
     ck_pass_print(first_pass(&trial, small_product, "a=f16[4,20]", ck_passes_run), &text);
-    assert_string_equal(text.data, "PRINTED");
+    assert_string_equal(text.data, "pass 0\n"
+                                   "    loop axis k to $K, tile 8\n"
+                                   "    whole axis m to 4, tile 4\n"
+                                   "    declare @acc: f32[m] = 0\n"
+                                   "    %1: i64[m] = coordinate m\n"
+                                   "    for k 0, $K\n"
+                                   "        %2: i64[k] = coordinate k\n"
+                                   "        %3: f16[k, m] = load a[%1, %2]\n"
+                                   "        %4: f16[k] = load a[0, %2]\n"
+                                   "        accumulate @acc %3, %4 over [k]\n"
+                                   "    %5: i64[m] = coordinate m\n"
+                                   "    acc%6: f32[m] = read @acc\n"
+                                   "    store c[%5] acc%6 each [m]\n");
 }
 
 /* ---- The validator */

@@ -60,7 +60,7 @@ static const rewrite_row rows[] = {
     {"a variable that feeds only itself goes", "for=0 declare=0",
      PRODUCT({"for": "k", "do": ["acc += dot(a[m, k], b[k, n], over=k)"]}, "c[m, n] = 1")},
     {"a forwarded value is still repeated by a sum", "declare=0 reduce=1", ROWS("f32", "", "v: f32[r, c] = r", "y[r, c] = sum(v, over=c)")},
-    {"and by a scan and an atomic", "scan=1 atomic=1",
+    {"and by a scan and an atomic", "scan=1 atomic=2",
      ROWS("f32", "", "v: f32[r, c] = r", "y[r, 0] += v", "y[r, c] += cumsum(v, over=c)")},
     {"but a maximum of it is itself", "reduce=0", ROWS("f32", "", "v: f32[r, c] = r", "y[r, c] = max(v, over=c)")},
     {"unless the axis is empty", "reduce=1",

@@ -116,8 +116,7 @@ static const ck_known_row rows[] = {
     {"separable",
      CK_JSON({"kernel": {"inputs": {"a": "f32[2, 3]"}, "outputs": {"y": "f32[2]"},
                          "axes": {"x": 2, "r": 2, "s": 2}, "grid": [],
-                         "body": ["y[x] = dot(separable(f32(r + 1), f32(10 * s + 1)), a[r, x + s], "
-     "over=(r, s))"]}}),
+                         "body": ["y[x] = dot(separable(f32(r + 1), f32(10 * s + 1)), a[r, x + s], over=(r, s))"]}}),
      "a=f32[2,3]:data(1,2,3,4,5,6)", "y=f32[2]:data(141,177)"},
     {"a loop's tiles start at from and end at to",
      CK_JSON({"kernel": {"outputs": {"y": "i32[8]"}, "axes": {"n": 8}, "grid": [], "tile": {"n": 3},
