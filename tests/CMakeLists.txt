@@ -30,6 +30,8 @@ target_link_libraries(cubek_rig PUBLIC cubek_device PkgConfig::CMOCKA)
 target_compile_definitions(cubek_rig PUBLIC CK_KERNELS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/simulator/kernels")
 cubek_tests(simulator cubek_rig)
 
+cubek_tests(cpu cubek_harness)
+
 cubek_tests(base cubek_base)
 
 cubek_tests(protocol cubek_protocol)
