@@ -164,19 +164,29 @@ cJSON *ck_json_parse(const char *text, size_t length, const ck_json_limits *limi
     return json;
 }
 
+static void skip_plain_characters(scanner *scan)
+{
+    while (scan->at < scan->end) {
+        unsigned char byte = (unsigned char)*scan->at;
+        int bytes = byte < 0x80 ? byte >= ' ' && byte != '"' && byte != '\\' : character_bytes(scan);
+        if (bytes == 0)
+            return;
+        scan->at += bytes;
+    }
+}
+
 void ck_json_write_string(ck_text *text, const char *string)
 {
     ck_text_add(text, "\"");
-    for (const char *at = string; *at;) {
-        const char *plain = at;
-        while ((unsigned char)*at >= ' ' && *at != '"' && *at != '\\')
-            at++;
-        ck_text_append(text, plain, (size_t)(at - plain));
-        if (*at == '"' || *at == '\\' || *at == '\n')
-            ck_text_append(text, (char[]){'\\', (char)(*at == '\n' ? 'n' : *at)}, 2);
-        else if (*at)
-            ck_text_format(text, "\\u%04x", *at);
-        at += *at != '\0';
+    for (scanner scan = {string, string, string + strlen(string)}; scan.at < scan.end; scan.at++) {
+        const char *plain = scan.at;
+        skip_plain_characters(&scan);
+        ck_text_append(text, plain, (size_t)(scan.at - plain));
+        unsigned char byte = (unsigned char)*scan.at;
+        if (byte == '"' || byte == '\\' || byte == '\n')
+            ck_text_append(text, (char[]){'\\', (char)(byte == '\n' ? 'n' : byte)}, 2);
+        else if (byte) /* a message may quote text cut inside a character, which must not spoil the line */
+            ck_text_format(text, "\\u%04x", byte < 0x80 ? byte : 0xFFFD);
     }
     ck_text_add(text, "\"");
 }

@@ -1,0 +1,35 @@
+/* Tensor bytes on the host. A large block is a mapped memfd, which a device worker reads or fills in place;
+ * a small one is on the heap, and is copied through the worker's socket. */
+#pragma once
+
+#include "base/error.h"
+
+enum {
+    CK_BLOCK_MOST_HEAP_BYTES = 128 << 10
+};
+
+/* A zeroed one is empty. */
+typedef struct {
+    char *data;
+    int64_t bytes;
+    bool is_shared;
+    int descriptor; /* if it is shared */
+} ck_block;
+
+/* Any thread may call. */
+bool ck_block_create(ck_block *block, int64_t bytes, bool must_share, ck_error *error);
+
+/* For the loop's thread. Giving pages back takes time, so a pool thread does it for large blocks. */
+void ck_block_release(ck_block *block);
+
+/* The same for a descriptor that may be the last hold on much memory, or on a client's slow file. */
+void ck_close_off_loop(int descriptor);
+
+/* Where a transfer's bytes are: in a file that the worker maps if `descriptor` is not -1, else at `memory`. */
+typedef struct {
+    void *memory;
+    int descriptor;
+    int64_t offset; /* in the file */
+} ck_host_place;
+
+ck_host_place ck_block_place(const ck_block *block, int64_t offset);

@@ -1,0 +1,50 @@
+#include "server/table.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+void *ck_allocate(size_t bytes)
+{
+    void *memory = calloc(1, bytes ? bytes : 1);
+    if (!memory)
+        abort();
+    return memory;
+}
+
+char *ck_duplicate(const char *string)
+{
+    size_t bytes = strlen(string) + 1;
+    return memcpy(ck_allocate(bytes), string, bytes);
+}
+
+/* A null key matches anything. */
+static int compare(const void *wanted, const void *held)
+{
+    const char *key = *(const char *const *)wanted;
+    return key ? strcmp(key, *(const char *const *)held) : 0;
+}
+
+char **ck_table_find(const ck_table *table, const char *key)
+{
+    char ***node = tfind(&key, &table->root, compare);
+    return node ? *node : NULL;
+}
+
+char **ck_table_any(const ck_table *table)
+{
+    return ck_table_find(table, NULL);
+}
+
+void ck_table_add(ck_table *table, char **key)
+{
+    if (!tsearch(key, &table->root, compare))
+        abort();
+    table->count++;
+}
+
+void ck_table_remove(ck_table *table, char **key)
+{
+    tdelete(key, &table->root, compare);
+    table->count--;
+}

@@ -1,0 +1,25 @@
+/* Heap objects, and tables of them by name. */
+#pragma once
+
+#include "base/common.h"
+
+/* Zeroed. Both abort when memory runs out, so callers bound what they ask for. */
+__attribute__((returns_nonnull)) void *ck_allocate(size_t bytes);
+__attribute__((returns_nonnull)) char *ck_duplicate(const char *string);
+
+#define CK_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+/* A balanced tree, so no choice of names makes it slow. It holds the address of each object's key field; the
+ * object owns the string, and CK_CONTAINER leads back to it. A zeroed table is empty. */
+typedef struct {
+    void *root;
+    int64_t count;
+} ck_table;
+
+/* Both give NULL for none. */
+char **ck_table_find(const ck_table *table, const char *key);
+char **ck_table_any(const ck_table *table);
+
+/* The key must be absent for the first, and present for the second. */
+void ck_table_add(ck_table *table, char **key);
+void ck_table_remove(ck_table *table, char **key);

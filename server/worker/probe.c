@@ -1,0 +1,63 @@
+/* Finds out what this machine has. A driver may crash or hang, so the loop's process never asks one. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/worker/worker.h"
+
+enum {
+    MOST_GPUS = 64
+};
+
+int ck_probe_toolchains(void)
+{
+    CK_AUTO(ck_arena) arena = {0};
+    CK_AUTO(ck_text) message = {0};
+    for (int toolchain = 0; toolchain < CK_TOOLCHAIN_COUNT; toolchain++) {
+        const char *identity = "";
+        ck_error error = {0};
+        bool is_present = ck_toolchain_identity(&arena, (ck_toolchain)toolchain, &identity, &error);
+        ck_wire_put_outcome(&message, is_present ? NULL : &error);
+        ck_wire_put_string(&message, is_present ? identity : "");
+    }
+    return ck_worker_send(&message, -1) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void put_device(ck_text *message, const ck_device_info *info, const ck_error *error)
+{
+    ck_wire_put_outcome(message, info ? NULL : error);
+    ck_wire_put(message, info, info ? sizeof *info : 0);
+}
+
+static void list_gpus(ck_text *message)
+{
+    ck_device_info gpus[MOST_GPUS];
+    ck_error why_none = {0};
+    int count = ck_device_list_gpus(gpus, MOST_GPUS, &why_none);
+    for (int at = 0; at < count; at++)
+        put_device(message, &gpus[at], NULL);
+    if (count <= 0)
+        put_device(message, NULL, &why_none);
+}
+
+static void list_devices(ck_text *message, const char *ids)
+{
+    CK_AUTO(ck_arena) arena = {0};
+    char *rest = ck_arena_copy(&arena, ids, strlen(ids));
+    for (const char *id; (id = strsep(&rest, ","));) {
+        ck_error error = {0};
+        ck_device *device = ck_device_open(id, &error);
+        put_device(message, device ? &device->info : NULL, &error);
+        if (device)
+            device->calls->close(device);
+    }
+}
+
+int ck_probe_devices(const char *ids)
+{
+    CK_AUTO(ck_text) message = {0};
+    if (strcmp(ids, "gpus") == 0)
+        list_gpus(&message);
+    else
+        list_devices(&message, ids);
+    return ck_worker_send(&message, -1) ? EXIT_SUCCESS : EXIT_FAILURE;
+}

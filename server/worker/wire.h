@@ -1,0 +1,111 @@
+/* What passes between the loop and its workers. Both ends are the same build, so structures go as they are.
+ *
+ * A section is a 64-bit length, that many bytes, and padding to a multiple of 8 that starts with a zero, so
+ * that a section serves as a string too. A message is a section of sections. */
+#pragma once
+
+#include "protocol/tensor.h"
+#include "server/device/device.h"
+
+#define CK_WORKER_FLAG "--worker"
+
+enum {
+    CK_WORKER_SOCKET = 3,
+    CK_TOOLCHAIN_COUNT = CK_TOOLCHAIN_SIMULATOR + 1
+};
+
+void ck_wire_put(ck_text *message, const void *data, size_t bytes);
+void ck_wire_put_string(ck_text *message, const char *string);
+
+/* Adds a section for the caller to fill. */
+void *ck_wire_reserve(ck_text *message, size_t bytes);
+
+/* Takes the next section off the front. Its data is NULL if there is no whole one. */
+ck_bytes ck_wire_take(ck_bytes *rest);
+
+/* The same, but NULL unless the section has just that size. */
+const void *ck_wire_take_exactly(ck_bytes *rest, size_t bytes);
+#define CK_WIRE_TAKE(rest, type) ((const type *)ck_wire_take_exactly(rest, sizeof(type)))
+
+/* An outcome is one section: empty for success, else a ck_error. */
+void ck_wire_put_outcome(ck_text *message, const ck_error *error);
+bool ck_wire_take_outcome(ck_bytes *rest, ck_error *error);
+
+/* A probe sends one message. By its argument:
+ *     "toolchains": for each toolchain, an outcome and its identity
+ *     "gpus", or a list of ids: for each device, an outcome and its ck_device_info
+ *
+ * A compile worker takes a toolchain, a target's name, a description and facts. It answers with whether it
+ * called a compiler, an outcome, and an artifact, which is these sections: */
+typedef struct {
+    const ck_plan *plan;
+    ck_bytes binary;
+    const char *report;
+    const char *prelude;
+    const char *source;
+    const char *ir;
+} ck_artifact;
+
+void ck_artifact_write(ck_text *text, const ck_artifact *artifact);
+
+/* Points into the bytes, which must be aligned to 8. */
+bool ck_artifact_read(ck_bytes bytes, ck_artifact *artifact);
+
+/* A device worker starts by sending an outcome. Then it takes one turn at a time: jobs, each a run of commands
+ * that ends with END_JOB. A command is two sections, a ck_command and its data. It answers with the bytes that
+ * it read, a section for each command; a ck_turn_report; and an outcome. */
+typedef enum {
+    CK_COMMAND_END_JOB,
+    CK_COMMAND_CREATE_SLAB, /* its descriptor comes with the answer */
+    CK_COMMAND_IMPORT_SLAB,
+    CK_COMMAND_RELEASE_SLAB,
+    CK_COMMAND_LOAD_PLAN, /* keeps its data for the LOAD_BINARY that follows */
+    CK_COMMAND_LOAD_BINARY,
+    CK_COMMAND_ZERO,
+    CK_COMMAND_FILL_RANDOM,
+    CK_COMMAND_COPY,
+    CK_COMMAND_WRITE,
+    CK_COMMAND_READ,
+    CK_COMMAND_LAUNCH, /* its data is a ck_launch_tensor for each tensor, then the words */
+    CK_COMMAND_START_TIMER,
+    CK_COMMAND_STOP_TIMER, /* reads a double */
+} ck_command_kind;
+
+/* Addresses change when a worker is replaced; these do not. */
+typedef struct {
+    int64_t slab;
+    int64_t offset;
+} ck_device_place;
+
+typedef struct {
+    ck_command_kind kind;
+    bool has_descriptor; /* the host's bytes are in the turn's next descriptor, and not in the message */
+    bool gathers;        /* the source is the storage of `view`, and the destination is dense */
+    ck_device_place place;
+    ck_device_place source;
+    int64_t bytes;       /* of the source */
+    int64_t file_offset;
+    int64_t module;      /* a slot: loading replaces what it held */
+    int64_t number;      /* a launch's tensors, or a seed */
+    ck_view view;
+} ck_command;
+
+/* Offsets are in bytes from the start of the slab. */
+typedef struct {
+    int64_t slab;
+    int64_t origin; /* element [0, ..., 0] */
+    int64_t first;
+    int64_t end;
+    int64_t address_word;
+} ck_launch_tensor;
+
+/* The jobs after these were not begun. */
+typedef struct {
+    int32_t done_jobs;
+    int32_t failed_jobs;
+} ck_turn_report;
+
+/* A worker takes on no more of a turn's jobs after this long. */
+enum {
+    CK_TURN_NS = 2000000
+};
