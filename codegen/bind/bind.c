@@ -46,8 +46,11 @@ static bool refuse_requirement(ck_binder *binder, const ck_requirement *requirem
     for (int at = 0; at < description->symbol_count; at++) {
         if (!ck_symbol_set_has(&requirement->reads, at) || binder->values[at].kind == CK_VALUE_NONE)
             continue;
-        reads_only_comptime &= description->symbols[at]->kind == CK_SYMBOL_COMPTIME;
-        ck_text_format(&values, "%s%s = ", values.length ? ", " : ", with ", description->symbols[at]->name);
+        const ck_symbol *symbol = description->symbols[at];
+        reads_only_comptime &= symbol->kind != CK_SYMBOL_SLOT && ck_value_is_comptime(&binder->values[at]);
+        if (symbol->place->library && symbol->name[0] == '_')
+            continue;
+        ck_text_format(&values, "%s%s = ", values.length ? ", " : ", with ", symbol->name);
         write_value(binder, &binder->values[at], &values);
     }
     return ck_refuse_argument(binder, reads_only_comptime && values.length ? "comptime" : "args", NULL,
@@ -169,7 +172,7 @@ static bool bind_symbols(ck_binder *binder, const ck_symbol_set *reads)
             continue;
         ck_symbol_facts *facts = &binder->facts.symbols[at];
         facts->value = value;
-        if (value.kind != CK_VALUE_KNOWN)
+        if (ck_value_is_comptime(&value))
             continue;
         binder->words[symbol->word] = ck_scalar_encode(value.type, value.scalar);
         if (ck_is_float(value.type)) {

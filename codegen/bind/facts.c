@@ -36,11 +36,14 @@ static void transfer_text(stream *bytes, const char **text)
 
 static void transfer_value(stream *bytes, ck_value *value)
 {
-    uint8_t header[] = {(uint8_t)value->kind, (uint8_t)value->type};
+    uint8_t header[] = {(uint8_t)value->kind, (uint8_t)value->type, value->is_comptime};
     TRANSFER(bytes, header);
     value->kind = (ck_value_kind)header[0];
     value->type = (ck_dtype)header[1];
-    if (value->kind == CK_VALUE_BOOLEAN || value->kind == CK_VALUE_INTEGER) {
+    value->is_comptime = header[2];
+    if (value->kind == CK_VALUE_KNOWN && value->is_comptime) {
+        TRANSFER(bytes, value->scalar);
+    } else if (value->kind == CK_VALUE_BOOLEAN || value->kind == CK_VALUE_INTEGER) {
         TRANSFER(bytes, value->integer);
     } else if (value->kind == CK_VALUE_REAL) {
         TRANSFER(bytes, value->real);

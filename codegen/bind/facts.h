@@ -11,7 +11,7 @@ enum {
 };
 
 typedef struct {
-    ck_value value; /* NONE when nothing reads it; of one that is KNOWN, only the type is a fact */
+    ck_value value; /* NONE when nothing reads it; of one that is not comptime, only the type is a fact */
     bool is_small;
     bool is_positive;
 } ck_symbol_facts;

@@ -56,7 +56,7 @@ static const ck_symbol *find(ck_binder *binder, const char *name, symbol_test *t
         return symbol;
     const char **names = CK_NEW_ARRAY(binder->evaluator.arena, const char *, description->symbol_count + 1);
     for (int at = 0, count = 0; at < description->symbol_count; at++) {
-        if (test(description, description->symbols[at]))
+        if (test(description, description->symbols[at]) && description->symbols[at]->name[0] != '_')
             names[count++] = description->symbols[at]->name;
     }
     const char *hint = ck_word_hint(binder->evaluator.arena, names, name);
@@ -145,8 +145,8 @@ static bool read_tensors(ck_binder *binder)
         if (tensor->is_optional)
             continue;
         if (tensor->role == CK_TENSOR_INPUT && !binder->tensors[at].argument)
-            return ck_refuse_argument(binder, "args", NULL, "the input '%s' is missing",
-                                      tensor->symbol->name);
+            return ck_refuse_argument(binder, "args", NULL, "the input '%s' is missing; it is %s",
+                                      tensor->symbol->name, tensor->text);
         binder->evaluator.present_tensors |= UINT64_C(1) << at;
     }
     return read_wanted_outputs(binder);
@@ -288,8 +288,11 @@ static bool work_out_scalar(ck_binder *binder, const ck_symbol *scalar, ck_value
     if (!ck_evaluate_type(evaluator, scalar->type, &type))
         return false;
     const cJSON *given = ck_json_get(binder->scalars, scalar->name);
-    if ((!given || cJSON_IsNull(given)) && scalar->expression)
-        return ck_evaluate_as(evaluator, scalar->expression, type, value);
+    if ((!given || cJSON_IsNull(given)) && scalar->expression) {
+        bool is_evaluated = ck_evaluate_as(evaluator, scalar->expression, type, value);
+        value->is_comptime = false; /* another launch may give it */
+        return is_evaluated;
+    }
     if (!given)
         return ck_refuse_argument(binder, "args", NULL, "the scalar '%s' is missing", scalar->name);
     ck_scalar number = {0};

@@ -47,8 +47,9 @@ static bool refuse_rank(ck_binder *binder, const ck_declared_tensor *tensor, int
 {
     const ck_view *view = &binder->tensors[tensor->symbol->number].view;
     return ck_refuse_argument(binder, "args", tensor->symbol->name,
-                              "%s needs %s%d dimension%s, but its shape is %s", tensor->symbol->name, bound,
-                              wanted, wanted == 1 ? "" : "s", shape_text(binder, view->shape, view->rank));
+                              "%s is %s, so it needs %s%d dimension%s, but its shape is %s",
+                              tensor->symbol->name, tensor->text, bound, wanted, wanted == 1 ? "" : "s",
+                              shape_text(binder, view->shape, view->rank));
 }
 
 /* Shares the view's dimensions out among *A, N and *C. */
@@ -260,7 +261,6 @@ bool ck_measure_value(ck_binder *binder, int measure, int64_t *value)
     if (!ck_value_is_whole(&result, &size))
         return ck_refuse(evaluator, expression, "a size must be an integer, not %s; divide with // or cdiv",
                          ck_value_describe(evaluator->arena, &result));
-    bool is_literal = ck_value_is_literal(&result);
     if (result.has_wrapped || size > INT64_C(1) << 62)
         return ck_fail_in(evaluator->error, CK_ERROR_INVALID_ARGUMENT, expression->place, expression->column,
                           "this size overflows");
@@ -275,7 +275,7 @@ bool ck_measure_value(ck_binder *binder, int measure, int64_t *value)
     *word = (uint64_t)size;
     facts->bound = *value;
     facts->kind = size < CK_SMALL_LIMIT ? CK_MEASURE_SMALL : CK_MEASURE_LARGE;
-    if (is_literal)
+    if (ck_value_is_comptime(&result))
         facts->kind = CK_MEASURE_EXACT;
     return true;
 }
@@ -316,8 +316,8 @@ static bool check_input(ck_binder *binder, const ck_declared_tensor *tensor, con
             (dimension->may_broadcast && given.rank == 1 && given.sizes[0] == 1))
             continue;
         return ck_refuse_argument(binder, "args", tensor->symbol->name,
-                                  "dimension %d of %s must be %" PRId64 "%s, but its shape is %s",
-                                  state->starts[at], tensor->symbol->name, full.sizes[0],
+                                  "%s is %s, so its dimension %d must be %" PRId64 "%s, but its shape is %s",
+                                  tensor->symbol->name, tensor->text, state->starts[at], full.sizes[0],
                                   dimension->may_broadcast ? " or 1" : "",
                                   shape_text(binder, state->view.shape, state->view.rank));
     }

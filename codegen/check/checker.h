@@ -43,6 +43,7 @@ typedef struct {
     int64_t own_tiles[CK_MAX_DECLARED_AXES]; /* what those say, or 1 */
     ck_axes open_axes;                       /* those that can be read here */
     ck_node *condition;                      /* of the enclosing `where`s, joined; NULL outside them */
+    ck_node *conditions[CK_MAX_BLOCK_DEPTH]; /* each one's own, the outermost first */
     int where_depth;
     ck_axes wanted_scalar; /* after a failure: axes that would not have caused it as scalars */
 } ck_checker;
@@ -100,10 +101,11 @@ bool ck_check_call(ck_evaluator *evaluator, const ck_expression *call, const ck_
                    ck_value *result);
 bool ck_check_separable(ck_checker *checker, const ck_expression *call, ck_value *result);
 bool ck_check_dot(ck_checker *checker, const ck_expression *call, const ck_over *over, ck_value *result);
-/* Whether the enclosing `where` reads one of these axes. */
-bool ck_is_masked(const ck_checker *checker, ck_axes over);
-/* The value, with the identity of `combine` where the enclosing `where` is false. */
-ck_node *ck_keep_masked(ck_checker *checker, const ck_expression *at, ck_node *value, ck_op combine);
+/* What the enclosing `where`s that read one of these axes keep; NULL if there are none. */
+ck_node *ck_mask_over(ck_checker *checker, const ck_expression *at, ck_axes over);
+/* The value, with the identity of `combine` where the mask is false. The mask may be NULL. */
+ck_node *ck_keep_masked(ck_checker *checker, const ck_expression *at, ck_node *mask, ck_node *value,
+                        ck_op combine);
 
 /* races.c */
 

@@ -21,13 +21,14 @@ bool ck_check_separable(ck_checker *checker, const ck_expression *call, ck_value
 static bool mask_operands(ck_checker *checker, const ck_expression *call, ck_axes over, ck_node **operands,
                           int count)
 {
-    if (!ck_is_masked(checker, over))
+    ck_node *mask = ck_mask_over(checker, call, over);
+    if (!mask)
         return true;
-    ck_axes needed = checker->condition->axes;
+    ck_axes needed = mask->axes;
     bool is_masked = false;
     for (int at = 0; at < count; at++) {
         if (ck_axes_within(needed, operands[at]->axes)) {
-            operands[at] = ck_keep_masked(checker, call, operands[at], CK_OP_ADD);
+            operands[at] = ck_keep_masked(checker, call, mask, operands[at], CK_OP_ADD);
             is_masked = true;
         }
     }
@@ -35,7 +36,7 @@ static bool mask_operands(ck_checker *checker, const ck_expression *call, ck_axe
     for (int at = 0; !is_masked && at < count; at++) {
         is_masked = ck_axes_within(needed, operands[at]->axes | over) && (at == 0 || count == 2);
         if (is_masked)
-            operands[at] = ck_keep_masked(checker, call, operands[at], CK_OP_ADD);
+            operands[at] = ck_keep_masked(checker, call, mask, operands[at], CK_OP_ADD);
     }
     if (is_masked)
         return true;

@@ -35,12 +35,18 @@ static ck_axes enclosing_loop_axes(const ck_node *node)
     return axes;
 }
 
+/* Tensors that share a buffer with any other count as one. */
+static int storage_of(const ck_tensor *tensor)
+{
+    return tensor->is_aliased ? CK_MAX_TENSORS : tensor->number;
+}
+
 ck_axes ck_find_stepwise_axes(const ck_pass *pass, ck_axes picked)
 {
     const ck_axes *reduced = find_reduced_axes(pass);
     ck_axes *declared_within = CK_NEW_ARRAY(pass->arena, ck_axes, pass->variable_count);
-    ck_axes loaded_within[CK_MAX_TENSORS] = {0};
-    ck_axes stored_within[CK_MAX_TENSORS] = {0};
+    ck_axes loaded_within[CK_MAX_TENSORS + 1] = {0};
+    ck_axes stored_within[CK_MAX_TENSORS + 1] = {0};
     ck_axes grid = 0;
     for (int at = 0; at < pass->grid_count; at++)
         grid |= ck_axis_bit(pass->grid[at]);
@@ -56,14 +62,14 @@ ck_axes ck_find_stepwise_axes(const ck_pass *pass, ck_axes picked)
                         (node->mask && node->mask->op == CK_OP_REDUCE ? node->mask->over & grid : 0);
         if (node->op == CK_OP_STORE || node->op == CK_OP_ATOMIC) {
             stepwise |= (loops | grid) & ~node->axes & ~(node->op == CK_OP_ATOMIC ? reduced[node->id] : 0);
-            stored_within[node->tensor->number] |= loops;
+            stored_within[storage_of(node->tensor)] |= loops;
         }
         if (node->op == CK_OP_LOAD)
-            loaded_within[node->tensor->number] |= loops;
+            loaded_within[storage_of(node->tensor)] |= loops;
     }
     /* One step may read what the step before it stored. */
-    for (int tensor = 0; tensor < pass->tensor_count; tensor++)
-        stepwise |= loaded_within[tensor] & stored_within[tensor];
+    for (int storage = 0; storage <= CK_MAX_TENSORS; storage++)
+        stepwise |= loaded_within[storage] & stored_within[storage];
     return stepwise & picked;
 }
 
@@ -75,7 +81,7 @@ static tile_budget budget_of(const ck_pass *pass, int shrink)
     else if (pass->scope == CK_SCOPE_PLANE)
         budget = (tile_budget){.elements = 512, .run = 128, .dot_side = 32, .dot_depth = 16};
     else if (pass->target->family == CK_FAMILY_CPU)
-        budget = (tile_budget){.elements = 8192, .run = 512, .dot_side = 128, .dot_depth = 64};
+        budget = (tile_budget){.elements = 4096, .run = 512, .dot_side = 128, .dot_depth = 64};
     return (tile_budget){ck_max(budget.elements >> (2 * shrink), 1), ck_max(budget.run >> shrink, 1),
                          ck_max(budget.dot_side >> shrink, 2), ck_max(budget.dot_depth >> shrink, 2)};
 }

@@ -114,6 +114,8 @@ static bool evaluate_assigned(ck_checker *checker, const ck_statement *statement
 
 static bool check_assignment(ck_checker *checker, const ck_statement *statement)
 {
+    if (statement->target->meaning == CK_MEANS_NOTHING)
+        return ck_refuse(&checker->evaluator, statement->target, "%s", statement->target->complaint);
     const ck_local_state *local = &checker->locals[statement->target->number];
     ck_value value = {0};
     if (!evaluate_assigned(checker, statement, local->variable->type, &value))
@@ -203,7 +205,7 @@ static bool check_where(ck_checker *checker, const ck_statement *statement)
     ck_node *own = ck_value_node(evaluator, &value);
     checker->condition = outer ? ck_build(builder, CK_OP_AND, CK_BOOL, outer, own) : own;
     ck_node *where = ck_build(builder, CK_OP_WHERE, CK_BOOL, checker->condition);
-    checker->where_depth++;
+    checker->conditions[checker->where_depth++] = own;
     bool is_checked = check_inner_block(checker, where, &where->body, statement->body);
     checker->where_depth--;
     checker->condition = outer;

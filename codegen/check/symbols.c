@@ -65,7 +65,7 @@ bool ck_check_symbol(ck_evaluator *evaluator, const ck_symbol *symbol, ck_value 
 {
     ck_checker *checker = ck_checker_of(evaluator);
     *result = checker->facts->symbols[symbol->index].value;
-    if (result->kind != CK_VALUE_KNOWN)
+    if (ck_value_is_comptime(result))
         return true;
     if (!checker->symbols[symbol->index])
         checker->symbols[symbol->index] = make_named(checker, symbol);

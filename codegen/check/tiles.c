@@ -11,18 +11,34 @@ typedef struct {
     const ck_builtin *builtin;
     ck_over over;
     ck_node *operand;
+    ck_node *mask; /* NULL when no `where` reads the axes */
 } tile_call;
 
-bool ck_is_masked(const ck_checker *checker, ck_axes over)
+ck_node *ck_mask_over(ck_checker *checker, const ck_expression *at, ck_axes over)
 {
-    return checker->condition && (checker->condition->axes & over);
+    ck_axes axes = 0;
+    for (int depth = 0; depth < checker->where_depth; depth++)
+        axes |= checker->conditions[depth]->axes & over ? checker->conditions[depth]->axes : 0;
+    /* The passes know the WHERE's own condition best, so it serves whenever it adds no axis. */
+    if (axes && axes == checker->condition->axes)
+        return checker->condition;
+    ck_builder *builder = ck_builder_at(&checker->evaluator, at);
+    ck_node *mask = NULL;
+    for (int depth = 0; depth < checker->where_depth; depth++) {
+        ck_node *condition = checker->conditions[depth];
+        if (condition->axes & over)
+            mask = mask ? ck_build(builder, CK_OP_AND, CK_BOOL, mask, condition) : condition;
+    }
+    return mask;
 }
 
-ck_node *ck_keep_masked(ck_checker *checker, const ck_expression *at, ck_node *value, ck_op combine)
+ck_node *ck_keep_masked(ck_checker *checker, const ck_expression *at, ck_node *mask, ck_node *value,
+                        ck_op combine)
 {
+    if (!mask)
+        return value;
     ck_node *identity = ck_constant(checker->pass, value->type, ck_identity(combine, value->type));
-    return ck_build(ck_builder_at(&checker->evaluator, at), CK_OP_SELECT, value->type, checker->condition,
-                    value, identity);
+    return ck_build(ck_builder_at(&checker->evaluator, at), CK_OP_SELECT, value->type, mask, value, identity);
 }
 
 static ck_builder *builder_of(tile_call *tile)
@@ -124,9 +140,7 @@ static ck_op combine_of(const tile_call *tile)
 
 static ck_node *kept_operand(tile_call *tile, ck_op combine)
 {
-    if (!ck_is_masked(tile->checker, tile->over.tile_axes))
-        return tile->operand;
-    return ck_keep_masked(tile->checker, tile->call, tile->operand, combine);
+    return ck_keep_masked(tile->checker, tile->call, tile->mask, tile->operand, combine);
 }
 
 /* A node that runs along the call's one axis, and has it. */
@@ -140,10 +154,9 @@ static ck_node *build_along(tile_call *tile, ck_op op, ck_dtype type, ck_node *f
 
 static void take_mask(tile_call *tile, ck_node *node)
 {
-    if (ck_is_masked(tile->checker, tile->over.tile_axes)) {
-        node->mask = tile->checker->condition;
+    node->mask = tile->mask;
+    if (node->mask)
         node->axes |= node->mask->axes;
-    }
 }
 
 static ck_node *build_reduce(tile_call *tile)
@@ -306,6 +319,7 @@ bool ck_check_call(ck_evaluator *evaluator, const ck_expression *call, const ck_
     }
     if (builtin->form != CK_BUILTIN_FIRST && builtin->form != CK_BUILTIN_ELECT && !read_operand(&tile))
         return false;
+    tile.mask = ck_mask_over(tile.checker, call, tile.over.tile_axes);
     ck_node *node = builders[builtin->form](&tile);
     if (node)
         *result = ck_node_value(node);

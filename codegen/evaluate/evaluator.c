@@ -29,6 +29,13 @@ ck_builder *ck_builder_at(ck_evaluator *evaluator, const ck_expression *at)
 static bool refuse_kind(ck_evaluator *evaluator, const ck_expression *at, const char *wanted,
                         const ck_value *value)
 {
+    /* The kernel is right, and the request gave text in place of its default number. */
+    const ck_symbol *option = ck_symbol_named(evaluator->description, at, CK_SYMBOL_COMPTIME);
+    if (option && value->kind == CK_VALUE_TEXT && option->constant.kind != CK_VALUE_TEXT) {
+        ck_location given = {.pointer = ck_arena_format(evaluator->arena, "/comptime/%s", option->name)};
+        return ck_fail_at(evaluator->error, CK_ERROR_INVALID_ARGUMENT, given,
+                          "'%s' must be a number, not '%s'", option->name, value->text);
+    }
     return ck_refuse(evaluator, at, "expected %s, not %s", wanted,
                      ck_value_describe(evaluator->arena, value));
 }
@@ -56,6 +63,8 @@ static bool read_symbol(ck_evaluator *evaluator, const ck_expression *name, ck_v
     const ck_symbol *symbol = evaluator->description->symbols[name->number];
     if (symbol->kind == CK_SYMBOL_RECIPE)
         return ck_refuse(evaluator, name, "'%s' is a recipe; call it, as in %s(x)", name->text, name->text);
+    if (symbol->kind == CK_SYMBOL_AXIS && !evaluator->environment->read_axis)
+        return ck_refuse(evaluator, name, "this reads the axis '%s', so only a body can call it", name->text);
     if (symbol->kind != CK_SYMBOL_AXIS && symbol->kind != CK_SYMBOL_TENSOR)
         return evaluator->environment->read_symbol(evaluator, symbol, result);
     *result = (ck_value){.kind = symbol->kind == CK_SYMBOL_AXIS ? CK_VALUE_AXIS : CK_VALUE_TENSOR,
@@ -125,14 +134,29 @@ static bool is_word(const ck_value *value)
     return value->kind == CK_VALUE_TEXT || value->kind == CK_VALUE_TYPE;
 }
 
-/* Text differs from every literal, since a comptime value such as `axis` may be either. */
+/* A request's "inf" arrives as a number, and still equals 'inf'. */
+static bool spells(const char *text, const ck_value *literal)
+{
+    ck_value spelled = {0};
+    if (!ck_literal_from_text(text, &spelled) || spelled.kind != literal->kind)
+        return false;
+    if (spelled.kind == CK_VALUE_INTEGER)
+        return spelled.integer == literal->integer;
+    return spelled.real == literal->real || (isnan(spelled.real) && isnan(literal->real));
+}
+
+/* Text can be compared with a literal, since a comptime value such as `axis` may be either. */
 static bool compare_words(ck_evaluator *evaluator, const ck_expression *at, const ck_value *a,
                           const ck_value *b, bool *is_equal)
 {
-    *is_equal =
-        a->kind == b->kind && (a->kind == CK_VALUE_TYPE ? a->type == b->type : !strcmp(a->text, b->text));
-    if (a->kind == b->kind || (a->kind == CK_VALUE_TEXT && ck_value_is_literal(b)))
+    if (a->kind == b->kind) {
+        *is_equal = a->kind == CK_VALUE_TYPE ? a->type == b->type : strcmp(a->text, b->text) == 0;
         return true;
+    }
+    if (a->kind == CK_VALUE_TEXT && ck_value_is_literal(b)) {
+        *is_equal = spells(a->text, b);
+        return true;
+    }
     return ck_refuse(evaluator, at, "%s cannot be compared with %s", ck_value_describe(evaluator->arena, a),
                      ck_value_describe(evaluator->arena, b));
 }
@@ -176,17 +200,25 @@ static bool test_membership(ck_evaluator *evaluator, const ck_expression *at, ck
     return relation == CK_RELATION_IN || ck_apply(evaluator, at, CK_OP_NOT, result, result);
 }
 
+/* Only numbers have an order. */
+static bool evaluate_compared(ck_evaluator *evaluator, const ck_expression *term, ck_relation relation,
+                              ck_value *result)
+{
+    bool is_ordered = relation >= CK_RELATION_LESS && relation <= CK_RELATION_GREATER_EQUAL;
+    return (is_ordered ? ck_evaluate_number : ck_evaluate)(evaluator, term, result);
+}
+
 static bool evaluate_comparisons(ck_evaluator *evaluator, const ck_expression *chain, ck_value *result)
 {
     ck_value left = {0};
-    if (!ck_evaluate(evaluator, chain->items[0], &left))
+    if (!evaluate_compared(evaluator, chain->items[0], chain->items[1]->relation, &left))
         return false;
     *result = ck_boolean_value(true);
     for (int at = 1; at < chain->count; at++) {
         ck_relation relation = chain->items[at]->relation;
         ck_value right = {0};
         ck_value holds = {0};
-        if (!ck_evaluate(evaluator, chain->items[at], &right) ||
+        if (!evaluate_compared(evaluator, chain->items[at], relation, &right) ||
             !(relation >= CK_RELATION_IN ? test_membership : compare)(evaluator, chain, relation, &left,
                                                                       &right, &holds) ||
             !join(evaluator, chain, CK_OP_AND, result, &holds))
@@ -398,6 +430,8 @@ bool ck_evaluate_condition(ck_evaluator *evaluator, const ck_expression *express
 {
     if (!ck_evaluate_number(evaluator, expression, result))
         return false;
+    if (result->kind == CK_VALUE_KNOWN && result->is_comptime && result->type == CK_BOOL)
+        *result = ck_boolean_value(result->scalar.integer != 0);
     return ck_value_type(result) == CK_BOOL ||
            ck_refuse(evaluator, expression, "a condition must be a bool, not %s; compare it, as in x != 0",
                      ck_value_describe(evaluator->arena, result));

@@ -85,6 +85,7 @@ static bool convert_literal(ck_evaluator *evaluator, const ck_expression *at, ck
         scalar = ck_compute_cast(CK_F64, type, (ck_scalar){.real = literal_real(value)});
     }
     *value = ck_known_value(type, scalar);
+    value->is_comptime = true;
     return true;
 }
 
@@ -156,12 +157,14 @@ static ck_value compute_or_build(ck_evaluator *evaluator, const ck_expression *a
                                  const ck_value *values)
 {
     ck_dtype type = values[0].type;
-    ck_value result = {.kind = CK_VALUE_KNOWN, .type = ck_op_is_test(op) ? CK_BOOL : type};
+    ck_value result = {
+        .kind = CK_VALUE_KNOWN, .type = ck_op_is_test(op) ? CK_BOOL : type, .is_comptime = true};
     ck_scalar scalars[3] = {0};
     bool is_known = true;
     for (int index = 0; index < ck_ops[op].operands; index++) {
         is_known &= values[index].kind == CK_VALUE_KNOWN;
         scalars[index] = values[index].scalar;
+        result.is_comptime &= values[index].is_comptime;
         result.has_wrapped |= values[index].has_wrapped;
     }
     if (is_known) {
@@ -293,7 +296,10 @@ bool ck_select(ck_evaluator *evaluator, const ck_expression *at, const ck_value 
         return false;
     if (condition->kind == CK_VALUE_KNOWN && arms[0].kind == CK_VALUE_KNOWN &&
         arms[1].kind == CK_VALUE_KNOWN) {
+        /* Both arms count, so that which values are comptime never depends on a launch. */
+        bool is_comptime = condition->is_comptime && arms[0].is_comptime && arms[1].is_comptime;
         *result = arms[!condition->scalar.integer];
+        result->is_comptime = is_comptime;
         return true;
     }
     ck_node *test = ck_value_node(evaluator, condition);

@@ -34,9 +34,15 @@ const char *ck_value_describe(ck_arena *arena, const ck_value *value)
     return ck_arena_format(arena, "a value of type %s", ck_dtypes[value->type].name);
 }
 
+static ck_value literal_from_double(double number)
+{
+    bool is_integer = fabs(number) < 0x1p64 && number == trunc(number);
+    return is_integer ? ck_integer_value((ck_wide)number) : ck_real_value(number);
+}
+
 bool ck_value_is_whole(const ck_value *value, ck_wide *integer)
 {
-    ck_value exact = value->kind == CK_VALUE_REAL ? ck_literal_from_double(value->real) : *value;
+    ck_value exact = value->kind == CK_VALUE_REAL ? literal_from_double(value->real) : *value;
     if (exact.kind == CK_VALUE_KNOWN && ck_is_integer(exact.type))
         exact = ck_literal_of(exact.type, exact.scalar);
     *integer = exact.kind == CK_VALUE_INTEGER ? exact.integer : 0;
@@ -64,12 +70,6 @@ ck_value ck_literal_of(ck_dtype type, ck_scalar scalar)
     return ck_is_float(type) ? ck_real_value(scalar.real) : ck_integer_value(ck_widen(type, scalar));
 }
 
-ck_value ck_literal_from_double(double number)
-{
-    bool is_exact_integer = fabs(number) <= 0x1p53 && number == trunc(number);
-    return is_exact_integer ? ck_integer_value((int64_t)number) : ck_real_value(number);
-}
-
 bool ck_literal_from_text(const char *text, ck_value *value)
 {
     static const char *const specials[] = {"nan", "inf", "-inf", NULL};
@@ -86,6 +86,27 @@ bool ck_literal_from_text(const char *text, ck_value *value)
     return errno == 0;
 }
 
+ck_value ck_literal_from_json(const cJSON *number)
+{
+    /* ck_json_parse keeps the spelling of an integer that is too long for a double. */
+    ck_value spelled = {0};
+    if (number->valuestring && ck_literal_from_text(number->valuestring, &spelled))
+        return spelled;
+    return literal_from_double(number->valuedouble);
+}
+
+/* A number, or a string that the protocol puts in place of one. */
+static bool number_from_json(const cJSON *json, ck_value *value)
+{
+    if (cJSON_IsNumber(json)) {
+        *value = ck_literal_from_json(json);
+        return true;
+    }
+    const ck_wide most_exact = (ck_wide)1 << 53;
+    return cJSON_IsString(json) && ck_literal_from_text(json->valuestring, value) &&
+           (value->kind == CK_VALUE_REAL || value->integer > most_exact || value->integer < -most_exact);
+}
+
 static bool list_from_json(ck_arena *arena, const cJSON *json, ck_value *value)
 {
     int count = cJSON_GetArraySize(json);
@@ -94,9 +115,8 @@ static bool list_from_json(ck_arena *arena, const cJSON *json, ck_value *value)
     ck_value *items = CK_NEW_ARRAY(arena, ck_value, count);
     *value = (ck_value){.kind = CK_VALUE_LIST, .items = items, .count = count};
     for (const cJSON *item = json->child; item; item = item->next) {
-        if (!cJSON_IsNumber(item))
+        if (!number_from_json(item, items++))
             return false;
-        *items++ = ck_literal_from_double(item->valuedouble);
     }
     return true;
 }
@@ -105,10 +125,8 @@ bool ck_comptime_from_json(ck_arena *arena, const cJSON *json, ck_value *value)
 {
     if (cJSON_IsArray(json))
         return list_from_json(arena, json, value);
-    if (cJSON_IsNumber(json)) {
-        *value = ck_literal_from_double(json->valuedouble);
+    if (number_from_json(json, value))
         return true;
-    }
     if (cJSON_IsBool(json)) {
         *value = ck_boolean_value(cJSON_IsTrue(json));
         return true;

@@ -37,6 +37,7 @@ typedef struct ck_value {
     ck_value_kind kind;
     ck_dtype type;
     int count;        /* of `items` */
+    bool is_comptime; /* a KNOWN number that no size or scalar went into */
     bool has_wrapped; /* integer arithmetic overflowed on the way, so this is no size */
 } ck_value;
 
@@ -75,6 +76,11 @@ static inline bool ck_value_is_literal(const ck_value *value)
     return value->kind >= CK_VALUE_BOOLEAN && value->kind <= CK_VALUE_REAL;
 }
 
+static inline bool ck_value_is_comptime(const ck_value *value)
+{
+    return value->kind == CK_VALUE_KNOWN ? value->is_comptime : value->kind != CK_VALUE_NODE;
+}
+
 static inline bool ck_value_is_number(const ck_value *value)
 {
     return value->kind >= CK_VALUE_BOOLEAN && value->kind <= CK_VALUE_NODE;
@@ -106,8 +112,8 @@ const char *ck_wide_text(ck_arena *arena, ck_wide integer);
 /* The literal of a type's element. */
 ck_value ck_literal_of(ck_dtype type, ck_scalar scalar);
 
-/* A JSON number: an integer if it is whole and a double holds it exactly. */
-ck_value ck_literal_from_double(double number);
+/* A JSON number: an integer if it is whole and below 2^64 in size, however it is spelled. */
+ck_value ck_literal_from_json(const cJSON *number);
 
 /* A number that JSON cannot carry: "nan", "-inf", "18446744073709551615". */
 bool ck_literal_from_text(const char *text, ck_value *value);

@@ -59,6 +59,10 @@ static bool resolve_assignment(ck_reader *reader, ck_statement *statement)
     statement->kind = CK_STATEMENT_ASSIGN;
     if (!ck_resolve(reader, name))
         return false;
+    if (name->meaning == CK_MEANS_NOTHING)
+        return true; /* the checker complains, unless this is dead code */
+    if (ck_symbol_named(reader->description, name, CK_SYMBOL_TENSOR))
+        return ck_reject_term(reader, name, "'%s' is a tensor; a store needs an index", name->text);
     return (local && local->is_variable) ||
            ck_reject_term(reader, name, "'%s' cannot change; declare a variable, as in \"%s: f32[m, n] = 0\"",
                           name->text, name->text);
@@ -210,6 +214,8 @@ static bool read_statement(ck_reader *reader, ck_field item, void *context)
     block_reading *block = context;
     if (++reader->statement_count > CK_MAX_STATEMENTS)
         return ck_reject_excess(reader, item.place, "statements", CK_MAX_STATEMENTS);
+    if (cJSON_IsString(item.json) && !*ck_skip_blanks(item.json->valuestring))
+        return true;
     ck_statement *statement = CK_NEW(reader->arena, ck_statement);
     *block->end = statement;
     block->end = &statement->next;
@@ -236,7 +242,9 @@ static bool reject_unread(ck_reader *reader, const ck_expression *name)
             ck_suggestion_offer(&suggestion, reader->locals[at].name->text);
     }
     return ck_reject_term(reader, name, "no statement reads '%s' before its block ends%s", name->text,
-                          ck_suggestion_text(reader->arena, &suggestion));
+                          suggestion.nearest
+                              ? ck_suggestion_text(reader->arena, &suggestion)
+                              : "; to keep it, declare a variable before the block, or store it");
 }
 
 static bool read_block(ck_reader *reader, ck_field list, int depth, ck_statement **block)
@@ -254,7 +262,11 @@ static bool read_block(ck_reader *reader, ck_field list, int depth, ck_statement
         if (!reader->locals[at].is_variable && !reader->locals[at].is_read)
             return reject_unread(reader, reader->locals[at].name);
     }
-    reader->local_count = outer_locals;
+    while (reader->local_count > outer_locals) {
+        ck_past_local *past = CK_NEW(reader->arena, ck_past_local);
+        *past = (ck_past_local){reader->locals[--reader->local_count].name, reader->past_locals};
+        reader->past_locals = past;
+    }
     return true;
 }
 
@@ -286,6 +298,7 @@ static bool read_pass(ck_reader *reader, ck_field object)
         return false;
     reader->pass = NULL;
     reader->reads = NULL;
+    ck_follow_recipes(draft, &pass->reads);
     for (int axis = 0; axis < draft->axis_count; axis++) {
         if (ck_symbol_set_has(&pass->reads, draft->axes[axis].symbol->index))
             pass->whole_axes |= ck_axis_bit(axis) & ~(pass->grid_axes | pass->loop_axes);
@@ -296,8 +309,10 @@ static bool read_pass(ck_reader *reader, ck_field object)
 static bool read_listed_pass(ck_reader *reader, ck_field object, void *unused)
 {
     (void)unused;
-    static const char *const keys[] = {"if", "grid", "body", "doc", "schedules", CK_SCHEDULE_KEYS, NULL};
-    return ck_field_check_keys(reader, object, keys) && read_pass(reader, object);
+    static const char *const keys[] = {CK_REMARK_KEYS,   "if", "grid", "body", "schedules",
+                                       CK_SCHEDULE_KEYS, NULL};
+    return ck_field_check_keys(reader, object, keys) && ck_field_check_remarks(reader, object) &&
+           read_pass(reader, object);
 }
 
 bool ck_read_passes(ck_reader *reader, ck_field root)

@@ -23,23 +23,25 @@ static bool joins_words(char character)
     return isalnum((unsigned char)character) || character == '_' || character == '.';
 }
 
-/* Drops the white space outside quotes, but for one space between words. */
+/* Drops the white space and comments outside quotes, but for one space between words. */
 static const char *squeeze(ck_arena *arena, const char *code)
 {
     char *squeezed = ck_arena_allocate(arena, strlen(code) + 1);
     char *end = squeezed;
     char quote = '\0';
-    for (; *code; code++) {
-        if (!quote && isspace((unsigned char)*code)) {
-            if (end > squeezed && joins_words(end[-1]) && joins_words(code[1]))
+    while (*code) {
+        const char *next = quote ? code : ck_skip_blanks(code);
+        if (next > code) {
+            if (end > squeezed && joins_words(end[-1]) && joins_words(*next))
                 *end++ = ' ';
+            code = next;
             continue;
         }
         if (*code == quote)
             quote = '\0';
         else if (!quote && (*code == '\'' || *code == '"'))
             quote = *code;
-        *end++ = *code;
+        *end++ = *code++;
     }
     return squeezed;
 }
@@ -67,12 +69,11 @@ static part part_below(part kind, const char *key)
 
 static void write_object(ck_arena *arena, const cJSON *object, part kind, ck_text *text)
 {
+    static const char *const remarks[] = {CK_REMARK_KEYS, "$schema", "version", NULL};
     member *members = CK_NEW_ARRAY(arena, member, cJSON_GetArraySize(object));
     size_t count = 0;
     for (const cJSON *json = object->child; json; json = json->next) {
-        bool is_comment = strcmp(json->string, "name") == 0 || strcmp(json->string, "doc") == 0 ||
-                          strcmp(json->string, "version") == 0;
-        if (kind != PART_DOCUMENTED || !is_comment)
+        if (kind != PART_DOCUMENTED || ck_word_find(remarks, json->string) < 0)
             members[count++] = (member){squeeze(arena, json->string), json};
     }
     qsort(members, count, sizeof *members, compare_members);
@@ -96,7 +97,11 @@ static void write_json(ck_arena *arena, const cJSON *json, part kind, ck_text *t
     } else if (cJSON_IsString(json)) {
         write_string(kind == PART_VERBATIM ? json->valuestring : squeeze(arena, json->valuestring), text);
     } else if (cJSON_IsNumber(json)) {
-        ck_text_format(text, "(%.17g)", json->valuedouble == 0 ? 0 : json->valuedouble);
+        ck_value number = ck_literal_from_json(json);
+        if (number.kind == CK_VALUE_INTEGER)
+            ck_text_format(text, "(%s)", ck_wide_text(arena, number.integer));
+        else
+            ck_text_format(text, "(%a)", number.real);
     } else {
         ck_text_add(text, cJSON_IsTrue(json) ? "(true)" : "(false)");
     }

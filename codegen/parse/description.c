@@ -66,9 +66,24 @@ static ck_field layer_field(const layer_stack *stack, int at)
     return (ck_field){stack->json[at], stack->places[at]};
 }
 
+/* Stops as soon as the room is used up. cJSON bounds the depth. */
+static bool fits_within(const cJSON *json, int64_t *room_bytes)
+{
+    *room_bytes -= 1;
+    if (json->string)
+        *room_bytes -= (int64_t)strnlen(json->string, CK_MAX_DESCRIPTION_BYTES);
+    if (cJSON_IsString(json))
+        *room_bytes -= (int64_t)strnlen(json->valuestring, CK_MAX_DESCRIPTION_BYTES);
+    for (const cJSON *item = json->child; item && *room_bytes >= 0; item = item->next)
+        fits_within(item, room_bytes);
+    return *room_bytes >= 0;
+}
+
 static bool gather_layers(ck_reader *reader, layer_stack *stack, const cJSON *kernel)
 {
     static const ck_place top = {.pointer = "/kernel"};
+    if (kernel && !fits_within(kernel, &(int64_t){CK_MAX_DESCRIPTION_BYTES}))
+        return ck_reject_excess(reader, &top, "bytes in the description", CK_MAX_DESCRIPTION_BYTES);
     if (cJSON_IsObject(kernel))
         push_layer(reader, stack, kernel, NULL);
     else if (!cJSON_IsString(kernel))
@@ -91,7 +106,7 @@ static bool gather_layers(ck_reader *reader, layer_stack *stack, const cJSON *ke
 static bool check_top_level(ck_reader *reader, ck_field layer)
 {
 #define SHARED_KEYS \
-    "name", "doc", "version", "use", "types", "comptime", "inputs", "let", "require", "recipes"
+    CK_REMARK_KEYS, "$schema", "version", "use", "types", "comptime", "inputs", "let", "require", "recipes"
     static const char *const extending_keys[] = {SHARED_KEYS, NULL};
     static const char *const keys[] = {SHARED_KEYS, "outputs", "scratch",   "axes",           "grid",
                                        "body",      "passes",  "schedules", CK_SCHEDULE_KEYS, NULL};
@@ -110,10 +125,9 @@ static bool check_top_level(ck_reader *reader, ck_field layer)
                              "give the request a 'schedule'",
                              member->string);
     }
-    ck_field name = ck_field_member(reader, layer, "name");
-    ck_field doc = ck_field_member(reader, layer, "doc");
-    return (!name.json || ck_field_check_string(reader, name, "blur")) &&
-           (!doc.json || ck_field_check_string(reader, doc, "What the kernel does."));
+    ck_field schema = ck_field_member(reader, layer, "$schema");
+    return (!schema.json || ck_field_check_string(reader, schema, "description.schema.json")) &&
+           ck_field_check_remarks(reader, layer);
 }
 
 static const char *canonical_text(ck_arena *arena, const layer_stack *stack)

@@ -100,6 +100,7 @@ typedef struct {
 
 typedef struct {
     const ck_symbol *symbol;
+    const char *text; /* as declared, for messages */
     ck_expression *type;
     ck_tensor_role role;
     bool is_optional;

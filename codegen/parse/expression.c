@@ -23,7 +23,7 @@ typedef ck_expression *parse_function(ck_parser *parser);
 
 static ck_expression *refuse(ck_parser *parser, const char *what, int limit)
 {
-    ck_place_error(parser->error, CK_ERROR_LIMIT, parser->place, ck_parser_column(parser),
+    ck_place_error(parser->error, CK_ERROR_LIMIT, parser->place, parser->column,
                    "too many %s: the limit is %d", what, limit);
     return NULL;
 }
@@ -32,7 +32,7 @@ static ck_expression *refuse(ck_parser *parser, const char *what, int limit)
 static ck_expression *start(ck_parser *parser, ck_syntax kind)
 {
     ck_expression *expression = CK_NEW(parser->arena, ck_expression);
-    *expression = (ck_expression){.kind = kind, .place = parser->place, .column = ck_parser_column(parser)};
+    *expression = (ck_expression){.kind = kind, .place = parser->place, .column = parser->column};
     return expression;
 }
 

@@ -74,6 +74,14 @@ bool ck_field_check_string(ck_reader *reader, ck_field field, const char *exampl
            ck_reject(reader, field.place, "this must be a string, such as \"%s\"", example);
 }
 
+bool ck_field_check_remarks(ck_reader *reader, ck_field object)
+{
+    ck_field name = ck_field_member(reader, object, "name");
+    ck_field doc = ck_field_member(reader, object, "doc");
+    return (!name.json || ck_field_check_string(reader, name, "blur")) &&
+           (!doc.json || ck_field_check_string(reader, doc, "What it does."));
+}
+
 int ck_field_choice(ck_reader *reader, ck_field field, const char *what, const char *const *choices)
 {
     if (!ck_field_check_string(reader, field, choices[0]))
@@ -100,7 +108,7 @@ static ck_expression *literal_expression(ck_reader *reader, ck_field field)
 {
     ck_expression *literal = CK_NEW(reader->arena, ck_expression);
     literal->place = field.place;
-    ck_value number = ck_literal_from_double(field.json->valuedouble);
+    ck_value number = ck_literal_from_json(field.json);
     if (cJSON_IsBool(field.json)) {
         literal->kind = CK_SYNTAX_BOOLEAN;
         literal->integer = cJSON_IsTrue(field.json);

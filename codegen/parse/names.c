@@ -24,9 +24,7 @@ bool ck_symbol_is_visible(const ck_symbol *symbol, int layer)
 {
     if (symbol->place->layer >= layer)
         return symbol->place->layer == layer;
-    bool may_be_helper =
-        symbol->kind == CK_SYMBOL_RECIPE || symbol->kind == CK_SYMBOL_LET || symbol->kind == CK_SYMBOL_TENSOR;
-    return symbol->kind != CK_SYMBOL_AXIS && !(may_be_helper && symbol->name[0] == '_');
+    return symbol->kind != CK_SYMBOL_AXIS && symbol->name[0] != '_';
 }
 
 ck_symbol *ck_symbol_find(const ck_description *description, const char *name, int layer)
@@ -90,7 +88,27 @@ ck_local *ck_local_find(const ck_reader *reader, const char *name)
     return NULL;
 }
 
-static const char *suggest_name(ck_reader *reader, const ck_expression *name)
+/* What people who come from other languages type. */
+static const char *const habits[][2] = {
+    {"float", "write f32"},
+    {"double", "write f64"},
+    {"half", "write f16"},
+    {"int", "write i32, or index for a coordinate"},
+    {"where", "a choice is written 'a if condition else b'"},
+    {"pow", "write 'a ** b'"},
+    {"mean", "write 'sum(x, over=n) / N'"},
+    {"maximum", "write max(a, b)"},
+    {"minimum", "write min(a, b)"},
+    {"matmul", "write dot(a, b, over=k)"},
+    {"range", "declare an axis under 'axes'; its name stands for its coordinates"},
+};
+
+static bool sees_axes(const ck_reader *reader)
+{
+    return reader->pass || reader->recipe;
+}
+
+static const char *nearest_name(ck_reader *reader, const ck_expression *name)
 {
     ck_suggestion suggestion = {.word = name->text};
     for (int at = 0; reader->recipe && at < reader->recipe->parameter_count; at++)
@@ -100,7 +118,7 @@ static const char *suggest_name(ck_reader *reader, const ck_expression *name)
     for (int at = 0; at < reader->description->symbol_count; at++) {
         const ck_symbol *symbol = reader->description->symbols[at];
         if (ck_symbol_is_visible(symbol, name->place->layer) &&
-            (reader->pass || symbol->kind != CK_SYMBOL_AXIS))
+            (sees_axes(reader) || symbol->kind != CK_SYMBOL_AXIS))
             ck_suggestion_offer(&suggestion, symbol->name);
     }
     for (const ck_builtin *builtin = ck_builtins; builtin->name; builtin++)
@@ -108,6 +126,30 @@ static const char *suggest_name(ck_reader *reader, const ck_expression *name)
     for (int type = 0; type < CK_DTYPE_COUNT; type++)
         ck_suggestion_offer(&suggestion, ck_dtypes[type].name);
     return ck_suggestion_text(reader->arena, &suggestion);
+}
+
+static const char *list_parameters(ck_reader *reader)
+{
+    CK_AUTO(ck_text) text = {0};
+    for (int at = 0; reader->recipe && at < reader->recipe->parameter_count; at++)
+        ck_text_format(&text, "%s%s", at ? ", " : "; the recipe's parameters are ",
+                       reader->recipe->parameters[at]);
+    return ck_arena_copy(reader->arena, ck_text_string(&text), text.length);
+}
+
+static const char *suggest_name(ck_reader *reader, const ck_expression *name)
+{
+    for (const ck_past_local *past = reader->past_locals; past; past = past->earlier) {
+        if (strcmp(past->name->text, name->text) == 0)
+            return "; its block has ended, so declare a variable before the block, or use scratch between "
+                   "passes";
+    }
+    for (size_t at = 0; at < CK_LENGTH(habits); at++) {
+        if (strcmp(habits[at][0], name->text) == 0)
+            return ck_arena_format(reader->arena, "; %s", habits[at][1]);
+    }
+    const char *nearest = nearest_name(reader, name);
+    return *nearest ? nearest : list_parameters(reader);
 }
 
 static bool means(ck_expression *name, ck_meaning meaning, int number)
@@ -119,9 +161,9 @@ static bool means(ck_expression *name, ck_meaning meaning, int number)
 
 static bool resolve_symbol(ck_reader *reader, ck_expression *name, const ck_symbol *symbol)
 {
-    if (symbol->kind == CK_SYMBOL_AXIS && !reader->pass)
-        return ck_reject_term(reader, name, "the axis '%s' can be read only in a body%s", name->text,
-                              reader->recipe ? "; pass it to the recipe as an argument" : "");
+    if (symbol->kind == CK_SYMBOL_AXIS && !sees_axes(reader))
+        return ck_reject_term(reader, name, "the axis '%s' can be read only in a body; its extent is a size",
+                              name->text);
     if (reader->reads)
         ck_symbol_set_add(reader->reads, symbol->index);
     return means(name, CK_MEANS_SYMBOL, symbol->index);

@@ -10,6 +10,12 @@ typedef struct {
     bool is_read;
 } ck_local;
 
+/* A local whose block has ended. */
+typedef struct ck_past_local {
+    const ck_expression *name;
+    const struct ck_past_local *earlier;
+} ck_past_local;
+
 typedef struct {
     ck_arena *arena;
     ck_error *error;
@@ -20,9 +26,10 @@ typedef struct {
 
     /* The scope of the expression that is being resolved. */
     const ck_symbol *recipe;
-    ck_declared_pass *pass; /* set within a body, the only place that sees axes */
+    ck_declared_pass *pass; /* set within a body */
     ck_local *locals;
     int local_count;
+    const ck_past_local *past_locals;
     ck_symbol_set *reads;  /* gains each symbol that is read, unless NULL */
     int conditional_depth; /* above zero in code that may be comptime-dead */
     int complaint_count;   /* unknown names in such code */
@@ -50,6 +57,9 @@ bool ck_field_check_keys(ck_reader *reader, ck_field object, const char *const *
 /* Visits the members in the order of their keys. A field that is left out has none. */
 bool ck_field_each_member(ck_reader *reader, ck_field object, ck_member_function *visit, void *context);
 bool ck_field_each_item(ck_reader *reader, ck_field list, ck_member_function *visit, void *context);
+/* Text for people, which a description and a pass may have. */
+#define CK_REMARK_KEYS "name", "doc"
+bool ck_field_check_remarks(ck_reader *reader, ck_field object);
 bool ck_field_check_string(ck_reader *reader, ck_field field, const char *example);
 /* The string's place among the choices, or -1 on failure. */
 int ck_field_choice(ck_reader *reader, ck_field field, const char *what, const char *const *choices);

@@ -41,7 +41,7 @@ static bool read_count(ck_reader *reader, ck_field field, int most, int *count)
 {
     if (!field.json)
         return true;
-    ck_value number = ck_literal_from_double(field.json->valuedouble);
+    ck_value number = ck_literal_from_json(field.json);
     if (!cJSON_IsNumber(field.json) || number.kind != CK_VALUE_INTEGER || number.integer < 1 ||
         number.integer > most)
         return ck_reject(reader, field.place, "'%s' must be a whole number from 1 to %d", field.json->string,
@@ -108,6 +108,7 @@ bool ck_read_schedules(ck_reader *reader, ck_field root)
 {
     ck_description *draft = reader->draft;
     ck_declared_pass *shared = CK_NEW(reader->arena, ck_declared_pass);
+    reader->past_locals = NULL;
     reader->reads = &shared->reads;
     if (!read_schedule(reader, root, &draft->schedule) ||
         !read_alternatives(reader, ck_field_member(reader, root, "schedules"), shared))

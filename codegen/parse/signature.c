@@ -120,6 +120,7 @@ static bool read_tensor(ck_reader *reader, ck_field member, void *role)
     symbol->number = reader->draft->tensor_count++;
     reader->draft->tensors[symbol->number] = tensor;
     tensor->symbol = symbol;
+    tensor->text = ck_arena_format(reader->arena, "%s", member.json->valuestring);
     tensor->is_optional = tensor->role != CK_TENSOR_SCRATCH && ck_parser_accept(&parser, "?");
     return read_shape(reader, written, tensor) && ck_parser_finish(&parser);
 }

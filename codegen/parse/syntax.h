@@ -5,6 +5,7 @@
 #include "codegen/parse/place.h"
 
 enum {
+    CK_MAX_DESCRIPTION_BYTES = 1 << 20, /* of its keys and strings, with one more for each value */
     CK_MAX_NAME_BYTES = 64,
     CK_MAX_STRING_BYTES = 16384,
     CK_MAX_NESTING = 64, /* of brackets, conditionals and prefix operators */
@@ -91,13 +92,13 @@ typedef struct {
     ck_token_kind token_kind;
     const char *token;
     int token_length;
+    int column; /* of the token, in characters from 1 */
     int nesting;
 } ck_parser;
 
 /* Reads the first token, once the fields above it are set. */
 bool ck_parser_start(ck_parser *parser);
 void ck_parser_advance(ck_parser *parser);
-int ck_parser_column(const ck_parser *parser);
 bool ck_parser_sees(const ck_parser *parser, const char *token);
 /* Takes the token if it is the next one. */
 bool ck_parser_accept(ck_parser *parser, const char *token);
@@ -110,6 +111,9 @@ bool ck_parser_number(ck_parser *parser, ck_expression *literal);
 
 /* NULL on failure. */
 ck_expression *ck_parse_expression(ck_parser *parser);
+
+/* Past white space, and comments from # to the end of a line. */
+const char *ck_skip_blanks(const char *text);
 
 /* Whether the text can be declared: a word that is not too long and is no keyword. */
 bool ck_is_name(const char *text);

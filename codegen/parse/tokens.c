@@ -73,11 +73,18 @@ static const char *sign_end(const char *start)
     return end;
 }
 
+const char *ck_skip_blanks(const char *text)
+{
+    while (isspace((unsigned char)*text) || *text == '#')
+        text += *text == '#' ? strcspn(text, "\n") : 1;
+    return text;
+}
+
 void ck_parser_advance(ck_parser *parser)
 {
-    const char *start = parser->token + parser->token_length;
-    while (isspace((unsigned char)*start))
-        start++;
+    const char *start = ck_skip_blanks(parser->token + parser->token_length);
+    for (const char *passed = parser->token; passed < start; passed++)
+        parser->column += (*passed & 0xC0) != 0x80;
     const char *closing = *start == '\'' || *start == '"' ? strchr(start + 1, *start) : NULL;
     const char *end = start;
     if (!*start) {
@@ -103,16 +110,9 @@ bool ck_parser_start(ck_parser *parser)
                           CK_MAX_STRING_BYTES);
     parser->token = parser->text;
     parser->token_length = 0;
+    parser->column = 1;
     ck_parser_advance(parser);
     return true;
-}
-
-int ck_parser_column(const ck_parser *parser)
-{
-    int column = 1;
-    for (const char *at = parser->text; at < parser->token; at++)
-        column += (*at & 0xC0) != 0x80;
-    return column;
 }
 
 bool ck_parser_sees(const ck_parser *parser, const char *token)
@@ -131,7 +131,7 @@ bool ck_parser_accept(ck_parser *parser, const char *token)
 
 void ck_parser_complain(ck_parser *parser, const char *wanted)
 {
-    const char *advice = "";
+    const char *advice = *parser->token & 0x80 ? "; this character is not ASCII, so type it again" : "";
     for (size_t at = 0; at < CK_LENGTH(habits); at++) {
         if (ck_parser_sees(parser, habits[at].token))
             advice = habits[at].advice;
@@ -139,7 +139,7 @@ void ck_parser_complain(ck_parser *parser, const char *wanted)
     const char *found = parser->token_kind == CK_TOKEN_END
                             ? "the end"
                             : ck_arena_format(parser->arena, "'%.*s'", parser->token_length, parser->token);
-    ck_place_error(parser->error, CK_ERROR_INVALID_KERNEL, parser->place, ck_parser_column(parser),
+    ck_place_error(parser->error, CK_ERROR_INVALID_KERNEL, parser->place, parser->column,
                    "expected %s, not %s%s", wanted, found, advice);
 }
 
