@@ -10,6 +10,11 @@
 #include "codegen/emit/scalar.h"
 #include "codegen/passes/passes.h"
 
+enum {
+    LEAST_STREAMED_BYTES = 32 << 20, /* of a tensor: a smaller one may be in a cache when it is next read */
+    LEAST_STREAMED_RUN_BYTES = 256,  /* a cache line that is streamed in pieces costs more than it saves */
+};
+
 typedef struct {
     const ck_node *index; /* NULL for the place along `axis` */
     int axis;
@@ -208,14 +213,17 @@ static window find_window(ck_cpu_nest *nest, const access *to)
         found.lanes = CK_CPU_SPELL(nest, "0, %s", ck_cpu_lanes_left(nest));
         return found;
     }
+    if (!along->size) {
+        found.lanes = CK_CPU_SPELL(nest, "0, %s ? %s : 0", to->row_exists, ck_cpu_lanes_left(nest));
+        return found;
+    }
     int level = ck_cpu_level(nest, to->axes & ~ck_cpu_lane_axes(nest));
-    const char *high =
-        along->size ? CK_CPU_SPELL(nest, "window_high(%s, %s, %s)", start, count, along->size) : count;
+    const char *high = CK_CPU_SPELL(nest, "window_high(%s, %s, %s)", start, count, along->size);
     if (to->row_exists)
         high = CK_CPU_SPELL(nest, "%s ? %s : 0", to->row_exists, high);
     high = ck_cpu_let(nest, level, "i64", "high", high);
     const char *low = "0";
-    if (along->size && along->index->range.low < 0) {
+    if (along->index->range.low < 0) {
         low = ck_cpu_let(nest, level, "i64", "low", CK_CPU_SPELL(nest, "window_low(%s, %s)", start, count));
         low = CK_CPU_SPELL(nest, "%s - %s", low, place);
     }
@@ -414,6 +422,29 @@ static void store_lanes(ck_cpu_nest *nest, const ck_node *node, const access *to
     ck_cpu_before(nest, nest->depth, "%s;", line);
 }
 
+static bool may_stream(const ck_cpu_nest *nest, const ck_node *store)
+{
+    const ck_pass *pass = nest->emitter->pass;
+    const ck_tensor *tensor = store->tensor;
+    int bytes = ck_dtypes[tensor->type].bytes;
+    if ((bytes != 2 && bytes != 4) || tensor->is_aliased || !tensor->is_aligned ||
+        ck_cpu_places(pass, nest->vector_axis) * bytes < LEAST_STREAMED_RUN_BYTES)
+        return false;
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if (node->tensor == tensor && node != store)
+            return false;
+    }
+    return true;
+}
+
+static const char *is_large(ck_cpu_nest *nest, const ck_tensor *tensor)
+{
+    const char *bytes = number(nest, ck_dtypes[tensor->type].bytes);
+    for (int at = 0; at < tensor->rank; at++)
+        bytes = CK_CPU_SPELL(nest, "%s * (i64)%s", bytes, ck_cpu_uniform(nest->emitter, tensor->dimensions[at].size));
+    return ck_cpu_let(nest, 0, "bool", "is_large", CK_CPU_SPELL(nest, "%s >= %d", bytes, LEAST_STREAMED_BYTES));
+}
+
 static void store_window(ck_cpu_nest *nest, const ck_node *node, const access *to)
 {
     window found = find_window(nest, to);
@@ -424,6 +455,10 @@ static void store_window(ck_cpu_nest *nest, const ck_node *node, const access *t
     if (node->mask) {
         ck_cpu_before(nest, nest->depth, "vstore_where_%s(%s, %s, %s, %s);", type, found.address, value,
                       found.lanes, ck_cpu_vector(nest, node->mask));
+    } else if (may_stream(nest, node)) {
+        nest->emitter->has_streams = true;
+        ck_cpu_before(nest, nest->depth, "vstream_%s(%s, %s, %s, %s);", type, found.address, value, found.lanes,
+                      is_large(nest, node->tensor));
     } else {
         ck_cpu_before(nest, nest->depth, "vstore_%s(%s, %s, %s);", type, found.address, value, found.lanes);
     }

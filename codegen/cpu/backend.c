@@ -259,6 +259,8 @@ static void write_cubes(ck_cpu_emitter *emitter)
         }
     }
     ck_close(writer);
+    if (emitter->has_streams)
+        ck_line(writer, "finish_streams();");
 }
 
 static void write_entry(ck_cpu_emitter *emitter, ck_text *source)

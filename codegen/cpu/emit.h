@@ -43,6 +43,7 @@ typedef struct {
     ck_cpu_span spans[CK_MAX_AXES];
     ck_cpu_names *names; /* by node */
     int nest_count;
+    bool has_streams; /* some store may pass by the caches */
     cJSON *instructions;
     cJSON *declined;
 } ck_cpu_emitter;
@@ -58,6 +59,11 @@ typedef struct {
     const char *places[CK_MAX_AXES]; /* by axis; NULL for one that stays at place 0 */
     ck_text before[CK_MAX_AXES + 1]; /* by level: lines ahead of the next loop, and lines after it */
     ck_text after[CK_MAX_AXES + 1];
+
+    const char *strip_lanes_left; /* NULL unless the nest runs in strips */
+    int strip_level;
+    const char *strip_start; /* a line for each part ahead of a strip's loops, and one after; or NULL */
+    const char *strip_finish;
 } ck_cpu_nest;
 
 #define CK_CPU_SPELL(nest, ...) ck_arena_format((nest)->emitter->arena, __VA_ARGS__)
@@ -76,6 +82,10 @@ void ck_cpu_report(cJSON *list, const char *text);
 void ck_cpu_nest_begin(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node *root, int vector_axis);
 void ck_cpu_nest_loop(ck_cpu_nest *nest, ck_axes axes);
 void ck_cpu_nest_end(ck_cpu_nest *nest);
+/* Adds the last loops, with the vector axis cut into strips of PARTS vectors, so that a reduction has that many
+ * running values in flight. The loop over strips goes outside these axes' loops, and the one over a strip's
+ * vectors, which counts `part`, inside them. What no whole strip covers follows in strips of one vector. */
+void ck_cpu_nest_loop_in_strips(ck_cpu_nest *nest, ck_axes axes);
 /* Begins with all its loops, the innermost over vectors. */
 void ck_cpu_nest_over(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node *root, ck_axes axes);
 

@@ -5,9 +5,13 @@
 #include "codegen/emit/scalar.h"
 
 enum {
-    /* With more places than this along the vector axis, a reduction over another axis goes row by row and
-     * keeps its running values in the tile, since a walk down each column would defeat the prefetchers. */
-    WIDEST_COLUMN_WALK = 64
+    /* Below these a reduction's strips would cost more to compile than they save. */
+    LEAST_STRIPPED_PLACES = 32,
+    LEAST_STRIPPED_ELEMENTS = 256,
+    /* Up to this many rows are walked down together, a strip at a time, with the running values in registers.
+     * More, if they are also wide, would defeat the prefetchers: those go row by row through the tile. */
+    MOST_WALKED_ROWS = 64,
+    WIDEST_COLUMN_WALK = 64,
 };
 
 static const char *identity_of(const ck_cpu_emitter *emitter, ck_op combine, ck_dtype type)
@@ -76,36 +80,77 @@ static void finish_across_lanes(ck_cpu_nest *nest, const ck_node *node, const ch
     }
 }
 
+static void reduce_row_by_row(ck_cpu_nest *nest, const ck_node *node)
+{
+    const ck_cpu_tile *tile = nest->emitter->storage.of_node[node->id];
+    fill_with_identity(nest->emitter, tile, node->combine);
+    ck_cpu_nest_loop(nest, node->axes & ~ck_cpu_lane_axes(nest));
+    ck_cpu_nest_loop(nest, node->over | ck_cpu_lane_axes(nest));
+    take_in(nest, node, ck_cpu_tile_vector(nest, tile));
+}
+
+static void reduce_by_vectors(ck_cpu_nest *nest, const ck_node *node)
+{
+    ck_cpu_nest_loop(nest, node->axes);
+    int level = nest->depth;
+    ck_cpu_nest_loop(nest, node->over);
+    const char *running = declare_running(nest, node, level);
+    take_in(nest, node, running);
+    if (node->over & ck_cpu_lane_axes(nest)) {
+        finish_across_lanes(nest, node, running, level);
+    } else {
+        const ck_cpu_tile *tile = nest->emitter->storage.of_node[node->id];
+        ck_cpu_after(nest, level, "%s = %s;", ck_cpu_tile_vector(nest, tile), running);
+    }
+}
+
+static void reduce_by_strips(ck_cpu_nest *nest, const ck_node *node)
+{
+    ck_cpu_nest_loop(nest, node->axes & ~ck_cpu_lane_axes(nest));
+    int level = nest->depth;
+    const char *parts = ck_fresh_name(&nest->emitter->writer, "parts");
+    const char *part = CK_CPU_SPELL(nest, "%s[part]", parts);
+    const char *identity = identity_of(nest->emitter, node->combine, node->type);
+    const char *start = CK_CPU_SPELL(nest, "%s = %s;", part, ck_cpu_splat(nest, node->type, identity));
+    ck_cpu_before(nest, level, "%s %s[PARTS];", ck_cpu_vector_type(nest, node->type), parts);
+    if (node->over & ck_cpu_lane_axes(nest)) {
+        const char *running = CK_CPU_SPELL(nest, "%s[0]", parts);
+        ck_cpu_nest_loop(nest, node->over & ~ck_cpu_lane_axes(nest));
+        ck_cpu_nest_loop_in_strips(nest, 0);
+        ck_cpu_before(nest, level, "EACH_PART_FROM(0) %s", start);
+        ck_cpu_after(nest, level, "EACH_PART_FROM(1) %s = %s;", running,
+                     ck_cpu_combine(nest, node->combine, node->type, running, part));
+        finish_across_lanes(nest, node, running, level);
+    } else {
+        const ck_cpu_tile *tile = nest->emitter->storage.of_node[node->id];
+        ck_cpu_nest_loop_in_strips(nest, node->over);
+        nest->strip_start = start;
+        nest->strip_finish = CK_CPU_SPELL(nest, "%s = %s;", ck_cpu_tile_vector(nest, tile), part);
+    }
+    take_in(nest, node, part);
+}
+
 void ck_cpu_write_reduce(ck_cpu_emitter *emitter, const ck_node *node)
 {
-    ck_cpu_tile *tile = emitter->storage.of_node[node->id];
+    const ck_pass *pass = emitter->pass;
     int axis = ck_cpu_innermost(&emitter->order, node->axes | node->over);
     if (axis == CK_CPU_NO_AXIS) {
-        tile->name = ck_cpu_uniform(emitter, node->operands[0]);
+        emitter->storage.of_node[node->id]->name = ck_cpu_uniform(emitter, node->operands[0]);
         return;
     }
+    int64_t places = ck_cpu_places(pass, axis);
     bool is_across_lanes = node->over & ck_axis_bit(axis);
-    bool is_row_by_row = !is_across_lanes && ck_cpu_places(emitter->pass, axis) > WIDEST_COLUMN_WALK;
-    if (is_row_by_row)
-        fill_with_identity(emitter, tile, node->combine);
-
+    /* One integer operation takes a cycle, so there is no wait to fill. */
+    bool waits = ck_is_float(node->type);
     ck_cpu_nest nest;
     ck_cpu_nest_begin(&nest, emitter, NULL, axis);
-    if (is_row_by_row) {
-        ck_cpu_nest_loop(&nest, node->axes & ~ck_axis_bit(axis));
-        ck_cpu_nest_loop(&nest, node->over | ck_axis_bit(axis));
-        take_in(&nest, node, ck_cpu_tile_vector(&nest, tile));
-    } else {
-        ck_cpu_nest_loop(&nest, node->axes);
-        int level = nest.depth;
-        ck_cpu_nest_loop(&nest, node->over);
-        const char *running = declare_running(&nest, node, level);
-        take_in(&nest, node, running);
-        if (is_across_lanes)
-            finish_across_lanes(&nest, node, running, level);
-        else
-            ck_cpu_after(&nest, level, "%s = %s;", ck_cpu_tile_vector(&nest, tile), running);
-    }
+    if (!is_across_lanes && places > WIDEST_COLUMN_WALK && ck_tile_elements(pass, node->over) > MOST_WALKED_ROWS)
+        reduce_row_by_row(&nest, node);
+    else if (waits && places >= LEAST_STRIPPED_PLACES * (is_across_lanes ? 2 : 1) &&
+             ck_tile_elements(pass, node->axes | node->over) >= LEAST_STRIPPED_ELEMENTS)
+        reduce_by_strips(&nest, node);
+    else
+        reduce_by_vectors(&nest, node);
     ck_cpu_nest_end(&nest);
 }
 

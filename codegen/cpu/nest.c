@@ -76,6 +76,15 @@ void ck_cpu_nest_over(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node 
     ck_cpu_nest_loop(nest, axes);
 }
 
+void ck_cpu_nest_loop_in_strips(ck_cpu_nest *nest, ck_axes axes)
+{
+    ck_cpu_emitter *emitter = nest->emitter;
+    nest->strip_level = nest->depth;
+    nest->strip_lanes_left = ck_fresh_name(&emitter->writer, "left");
+    ck_cpu_nest_loop(nest, axes & ~ck_cpu_lane_axes(nest));
+    ck_cpu_nest_loop(nest, ck_cpu_lane_axes(nest));
+}
+
 static void open_loop(const ck_cpu_nest *nest, int axis)
 {
     ck_writer *writer = &nest->emitter->writer;
@@ -91,28 +100,74 @@ static void open_loop(const ck_cpu_nest *nest, int axis)
         ck_open(writer, "for (i64 %s = %s - 1; %s >= 0; %s--)", place, count, place, place);
 }
 
-static void flush_lines(ck_writer *writer, ck_text *lines)
+static void write_lines(ck_writer *writer, const ck_text *lines)
 {
     for (const char *line = ck_text_string(lines); *line;) {
         int length = (int)strcspn(line, "\n");
         ck_line(writer, "%.*s", length, line);
         line += length + 1;
     }
-    ck_text_release(lines);
+}
+
+/* Opens the loops of the levels after `outer`, up to and including `inner`. */
+static void open_levels(const ck_cpu_nest *nest, int outer, int inner)
+{
+    for (int level = outer + 1; level <= inner; level++) {
+        open_loop(nest, nest->axes[level - 1]);
+        write_lines(&nest->emitter->writer, &nest->before[level]);
+    }
+}
+
+static void close_levels(const ck_cpu_nest *nest, int outer, int inner)
+{
+    for (int level = inner; level > outer; level--) {
+        write_lines(&nest->emitter->writer, &nest->after[level]);
+        ck_close(&nest->emitter->writer);
+    }
+}
+
+static void write_strips(const ck_cpu_nest *nest, const char *first, bool are_whole)
+{
+    ck_writer *writer = &nest->emitter->writer;
+    const char *place = nest->places[nest->vector_axis];
+    const char *count = nest->emitter->spans[nest->vector_axis].count;
+    const char *each_part = CK_CPU_SPELL(nest, "EACH_PART(%s, %s, %s)", place, first, are_whole ? "PARTS" : "1");
+    if (are_whole)
+        ck_open(writer, "for (; %s <= %s - STRIP; %s += STRIP)", first, count, first);
+    else
+        ck_open(writer, "for (; %s < %s; %s += LANES)", first, count, first);
+    if (nest->strip_start)
+        ck_line(writer, "%s %s", each_part, nest->strip_start);
+
+    open_levels(nest, nest->strip_level, nest->depth - 1);
+    ck_open(writer, "%s", each_part);
+    ck_line(writer, "const i64 %s = %s;", nest->strip_lanes_left,
+            are_whole ? "LANES" : CK_CPU_SPELL(nest, "%s - %s", count, place));
+    write_lines(writer, &nest->before[nest->depth]);
+    close_levels(nest, nest->strip_level, nest->depth);
+
+    if (nest->strip_finish)
+        ck_line(writer, "%s %s", each_part, nest->strip_finish);
+    ck_close(writer);
 }
 
 void ck_cpu_nest_end(ck_cpu_nest *nest)
 {
     ck_writer *writer = &nest->emitter->writer;
-    for (int level = 0; level <= nest->depth; level++) {
-        if (level > 0)
-            open_loop(nest, nest->axes[level - 1]);
-        flush_lines(writer, &nest->before[level]);
+    int plain_levels = nest->strip_lanes_left ? nest->strip_level : nest->depth;
+    write_lines(writer, &nest->before[0]);
+    open_levels(nest, 0, plain_levels);
+    if (nest->strip_lanes_left) {
+        const char *first = ck_fresh_name(writer, "strip");
+        ck_line(writer, "i64 %s = 0;", first);
+        write_strips(nest, first, true);
+        write_strips(nest, first, false);
     }
-    for (int level = nest->depth; level >= 0; level--) {
-        flush_lines(writer, &nest->after[level]);
-        if (level > 0)
-            ck_close(writer);
+    close_levels(nest, 0, plain_levels);
+    write_lines(writer, &nest->after[0]);
+    for (int level = 0; level <= nest->depth; level++) {
+        ck_text_release(&nest->before[level]);
+        ck_text_release(&nest->after[level]);
     }
 }
 
@@ -132,6 +187,8 @@ ck_axes ck_cpu_lane_axes(const ck_cpu_nest *nest)
 const char *ck_cpu_lanes_left(const ck_cpu_nest *nest)
 {
     const ck_cpu_span *span = &nest->emitter->spans[nest->vector_axis];
+    if (nest->strip_lanes_left && !span->fills_vectors)
+        return nest->strip_lanes_left;
     return span->fills_vectors ? "LANES"
                                : CK_CPU_SPELL(nest, "%s - %s", span->count, nest->places[nest->vector_axis]);
 }

@@ -30,6 +30,13 @@
 #define EACH_DISTANCE UNROLLED for (int distance = 1; distance < LANES; distance *= 2)
 #define CONVERT(T, x) __builtin_convertvector(x, T##v)
 
+// A strip is as many vectors as it takes to keep the adders busy while each sum waits for its last.
+#define PARTS 4
+#define STRIP (PARTS * LANES)
+#define EACH_PART_FROM(first) UNROLLED for (int part = first; part < PARTS; part++)
+#define EACH_PART(place, first, parts) \
+    UNROLLED for (i64 part = 0, place = first; part < parts; part++, place += LANES)
+
 // The vector that starts at an element, of any alignment.
 #define AT(T, element) (*(T##_in_memory *)&(element))
 

@@ -86,13 +86,14 @@ INLINE f32v vfma_f32(f32v a, f32v b, f32v c)
 }
 
 // ---- Exact functions. A reduction passes its running value as `a`, which is on the shorter path.
+// A lane of all ones is a NaN.
 
 UNARY_FN(f32v, vabs_f32, f32v, (f32v)((i32v)x & ~SIGN_BIT))
 UNARY_FN(f64v, vabs_f64, f64v, (f64v)((u64v)x << 1 >> 1))
 UNARY_FN(boolv, visnan_f32, f32v, x != x)
 UNARY_FN(boolv, visinf_f32, f32v, vabs_f32(x) == INF_F32)
-BINARY_FN(f32v, vmax_f32, vselect_f32(b != b, b, vabove(a, b)))
-BINARY_FN(f32v, vmin_f32, vselect_f32(b != b, b, vbelow(a, b)))
+BINARY_FN(f32v, vmax_f32, (f32v)((i32v)vabove(a, b) | (b != b)))
+BINARY_FN(f32v, vmin_f32, (f32v)((i32v)vbelow(a, b) | (b != b)))
 BINARY_FN(f64v, vmax_f64, vselect_f64(vless_f64(a, b) | vnot_equal_f64(b, b), b, a))
 BINARY_FN(f64v, vmin_f64, vselect_f64(vless_f64(b, a) | vnot_equal_f64(b, b), b, a))
 BINARY_FN(f32v, vtake_sign, (f32v)((i32v)a | ((i32v)b & SIGN_BIT)))
@@ -166,8 +167,16 @@ INLINE f32v vdivide_by_ln2(f32v x, f32v *rest)
 // take a hundred cycles over each underflow.
 INLINE f32v vexp_f32(f32v x)
 {
-    const boolv vanishes = x < -104;
     f32v r;
+#if HAS_AVX2
+    // Where every result is a normal number, its power of two is simply added to its exponent.
+    if (LIKELY(lanes_where(vabs_f32(x) < 86) == lanes_below(LANES))) {
+        vdivide_by_ln2(x, &r);
+        const i32v power = (i32v)vhorner(x, SPLAT(f32, 1.44269504f), 0x1.8p23f) << 23;
+        return (f32v)((i32v)vhorner(vhorner(vexp_tail(r), r, 1), r, 1) + power);
+    }
+#endif
+    const boolv vanishes = x < -104;
     const f32v n = vdivide_by_ln2(vbelow(x, SPLAT(f32, 89)), &r);
     const f32v near_one = vhorner(vhorner(vexp_tail(r), r, 1), r, 1);
     return vscale((f32v)((i32v)near_one & ~vanishes), (f32v)((i32v)n & ~vanishes));

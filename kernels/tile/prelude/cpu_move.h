@@ -1,8 +1,36 @@
-// Gathers and transposes, over cpu.h.
+// Streamed stores, gathers and transposes, over cpu.h.
 
 // A tile of more columns than this may be stored as panels of them, each `panel` elements after the last.
 #define PANEL_COLUMNS 64
 #define IN_PANELS(column, panel) ((u64)(column) / PANEL_COLUMNS * (panel) + (u64)(column) % PANEL_COLUMNS)
+
+// ---- Streamed stores. They pass by the caches, which saves reading each line before it is overwritten. Other
+// threads see them only after finish_streams.
+
+#if HAS_AVX512 || HAS_AVX2
+#define STREAM(T)                                                                      \
+    INLINE void vstream_##T(T *to, T##v x, i64 low, i64 high, bool is_large)           \
+    {                                                                                  \
+        if (is_large && low <= 0 && high >= LANES && (u64)to % sizeof x == 0)          \
+            __asm__("vmovntps %1, %0" : "=m"(*(T##v *)to) : "x"(x));                   \
+        else                                                                           \
+            vstore_##T(to, x, low, high);                                              \
+    }
+#define finish_streams() __asm__ volatile("sfence" ::: "memory")
+#else
+#define STREAM(T)                                                            \
+    INLINE void vstream_##T(T *to, T##v x, i64 low, i64 high, bool is_large) \
+    {                                                                        \
+        vstore_##T(to, x, low, high);                                        \
+    }
+#define finish_streams()
+#endif
+
+STREAM(i16)
+STREAM(u16)
+STREAM(i32)
+STREAM(u32)
+STREAM(f32)
 
 // ---- Gathers of 32-bit elements. Lanes that are not wanted read as zero.
 
