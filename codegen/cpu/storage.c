@@ -7,6 +7,7 @@
 enum {
     CHEAP_CYCLES = 4, /* working a value out again costs no more than keeping it */
     TILE_ALIGNMENT = 64,
+    WIDEST_PLAIN_OPERAND = 64, /* a narrower right operand stays in the first cache however it lies */
 };
 
 typedef struct {
@@ -206,7 +207,7 @@ static bool lay_out(const planner *plan, ck_cpu_tile *tile, bool may_have_panels
         return false;
     tile->inner_axis = ck_cpu_innermost(plan->order, tile->axes);
     int64_t columns = ck_cpu_places(plan->pass, tile->inner_axis);
-    bool has_panels = may_have_panels && columns > CK_CPU_PANEL_COLUMNS;
+    bool has_panels = may_have_panels && columns > WIDEST_PLAIN_OPERAND;
     int64_t elements = has_panels ? CK_CPU_PANEL_COLUMNS : ck_round_up(columns, CK_CPU_ROW_MULTIPLE);
     tile->strides[tile->inner_axis] = 1;
     for (ck_axes left = tile->axes & ~ck_axis_bit(tile->inner_axis); left;) {

@@ -7,7 +7,7 @@
 #include "codegen/cpu/order.h"
 
 enum {
-    CK_CPU_PANEL_COLUMNS = 64,          /* as in prelude/cpu_move.h */
+    CK_CPU_PANEL_COLUMNS = 16,          /* as in prelude/cpu_move.h */
     CK_CPU_WORKSPACE_LIMIT = 256 << 20, /* bytes for each thread */
 };
 

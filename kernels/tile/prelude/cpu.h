@@ -160,8 +160,24 @@ INLINE void store_some_u64(void *to, u64v whole, u32 lanes)
 
 SOME_LANES(u8)
 SOME_LANES(u16)
-SOME_LANES(u32)
 SOME_LANES(u64)
+
+#if HAS_AVX2
+// These instructions read each lane's sign bit.
+#define AS_SIGNS(lanes) (SPLAT(i32, lanes) << (31 - LANE(i32)))
+
+INLINE u32v load_some_u32(const void *from, u32 lanes)
+{
+    return (u32v)__builtin_ia32_maskloadd256(from, AS_SIGNS(lanes));
+}
+
+INLINE void store_some_u32(void *to, u32v x, u32 lanes)
+{
+    __builtin_ia32_maskstored256(to, AS_SIGNS(lanes), (i32v)x);
+}
+#else
+SOME_LANES(u32)
+#endif
 #endif
 
 // ---- Comparisons. GCC takes a vector wider than a register apart lane by lane to compare it, so those of

@@ -1,10 +1,11 @@
-// Matrix products, over cpu_math.h and cpu_move.h:  c[row, column] (+)= sum over k of a[row, k] * b[k,
-// column].
+// Matrix products, over cpu_math.h and cpu_move.h:
+//
+//     c[row, column] (+)= sum over k of a[row, k] * b[k, column]
 //
 // A block of 6 rows of c stays in registers while k runs. Each step loads one row of b as vectors and repeats
 // six elements of a across a register, so a may have any strides and is often read where it lies in its
-// tensor. The columns of b and c are adjacent, and may be touched up to the next multiple of 16. b comes in
-// panels of 64 columns, which lets a wide tile be read straight through.
+// tensor. The columns of c are adjacent, and so are those of b within a panel, which lets a wide tile be read
+// straight through. Both may be touched up to the next multiple of 16 columns.
 
 #define BLOCK_ROWS 6
 #if HAS_AVX512 || defined(__aarch64__)
@@ -49,7 +50,8 @@ static const u64 zero_element __attribute__((unused)) = 0;
             zero;                                                                                         \
         for (i64 left = p->depth; left > 0; left--, a += a_step, b += b_step) {                           \
             T##_dot_register across[BLOCK_REGISTERS];                                                     \
-            UNROLLED for (int v = 0; v < registers; v++) across[v] = ((const T##_dot_register *)b)[v];    \
+            UNROLLED for (int v = 0; v < registers; v++) across[v] = \
+ *(const T##_dot_register *)(b + IN_PANELS(v * REGISTER_ELEMENTS(T), p->b_panel));    \
             UNROLLED for (int r = 0; r < rows; r++)                                                       \
             {                                                                                             \
                 const T##_dot_register repeated = a[r * a_row] - zero;                                    \

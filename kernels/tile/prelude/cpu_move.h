@@ -1,7 +1,7 @@
 // Streamed stores, gathers and transposes, over cpu.h.
 
-// A tile of more columns than this may be stored as panels of them, each `panel` elements after the last.
-#define PANEL_COLUMNS 64
+// A wide tile may be stored as panels of this many columns, each `panel` elements after the last.
+#define PANEL_COLUMNS 16
 #define IN_PANELS(column, panel) ((u64)(column) / PANEL_COLUMNS * (panel) + (u64)(column) % PANEL_COLUMNS)
 
 // ---- Streamed stores. They pass by the caches, which saves reading each line before it is overwritten. Other
@@ -32,7 +32,9 @@ STREAM(i32)
 STREAM(u32)
 STREAM(f32)
 
-// ---- Gathers of 32-bit elements. Lanes that are not wanted read as zero.
+// ---- Gathers of 32-bit elements. Lanes that are not wanted read as zero. Resampling and small strides want
+// elements that lie close together, and picking those out of whole registers is several times faster than
+// fetching each. All that is read then lies between the first and last lanes.
 
 #if HAS_AVX512
 INLINE i32v pick_from_32(const i32 *from, u32 readable, i32v places)
@@ -46,9 +48,6 @@ INLINE i32v pick_from_32(const i32 *from, u32 readable, i32v places)
 #endif
 }
 
-// Resampling and small strides want elements that lie close together, and picking those out of whole
-// registers is several times faster than the gather instruction. All that is read lies between the first and
-// last lanes.
 INLINE i32v vgather(const void *base, i32v offsets, u32 wanted)
 {
     const i32 *const from = (const i32 *)base + offsets[0];
@@ -71,6 +70,14 @@ INLINE i32v vgather(const void *base, i32v offsets, u32 wanted)
         EACH_LANE result[lane] = wanted >> lane & 1 ? ((const i32 *)base)[offsets[lane]] : 0;
         return result;
     }
+#if HAS_AVX2
+    const i32v places = offsets - offsets[0];
+    const i32v span = vpermute_i32(places, SPLAT(i32, LANES - 1));
+    if (offsets[0] <= offsets[LANES - 1] && !lanes_where((places < 0) | (places > span) | (span >= LANES))) {
+        const i32v *const from = (const i32v *)((const i32 *)base + offsets[0]);
+        return vpermute_i32(__builtin_ia32_maskloadd256(from, LANE(i32) <= span), places);
+    }
+#endif
     UNROLLED EACH_LANE result[lane] = ((const i32 *)base)[offsets[lane]];
     return result;
 }
