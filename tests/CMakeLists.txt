@@ -25,6 +25,11 @@ cubek_tests(reference cubek_harness)
 cubek_tests(library cubek_harness)
 target_compile_definitions(library_docs PRIVATE CK_LIBRARY_PAGE="${PROJECT_SOURCE_DIR}/docs/library.md")
 
+add_library(cubek_generator STATIC random/across.c random/draft.c random/expressions.c random/generator.c
+  random/judge.c random/statements.c random/tensors.c random/values.c)
+target_link_libraries(cubek_generator PUBLIC cubek_harness)
+cubek_tests(random cubek_generator)
+
 add_library(cubek_rig STATIC simulator/rig.c)
 target_link_libraries(cubek_rig PUBLIC cubek_device PkgConfig::CMOCKA)
 target_compile_definitions(cubek_rig PUBLIC CK_KERNELS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/simulator/kernels")

@@ -16,6 +16,8 @@
  *     :offset(1)       that many unused elements come first
  *     :same(x)         shares the storage of the earlier tensor x, and with it the values
  *     :range(-3,9)     random values from here to there; for integers both ends are included
+ *     :grain(0.5)      random floats are multiples of this
+ *     :special         a few random floats are NaN or infinite
  *     :data(1,nan,-2)  these values in row-major order, repeated as needed
  *
  * Values are otherwise random, seeded by the tensor's name: floats in -1..1, integers over their whole type.

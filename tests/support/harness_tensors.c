@@ -1,10 +1,12 @@
 #include "tests/support/harness_tensors.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    MOST_LISTED = 1024
+    MOST_LISTED = 1024,
+    ONE_SPECIAL_IN = 101,
 };
 
 typedef struct {
@@ -110,6 +112,12 @@ static bool read_modifier(reader *input, ck_tensor_sketch *sketch, placement *pl
         sketch->has_range = true;
         return read_numbers(input, "()", view->dtype, sketch->range, 2) == 2;
     }
+    if (strcmp(word, "grain") == 0)
+        return read_numbers(input, "()", CK_F64, &sketch->grain, 1) == 1;
+    if (strcmp(word, "special") == 0) {
+        sketch->has_specials = true;
+        return ck_is_float(view->dtype);
+    }
     if (strcmp(word, "data") != 0)
         return false;
     sketch->data = CK_NEW_ARRAY(input->arena, ck_scalar, MOST_LISTED);
@@ -182,14 +190,23 @@ static uint64_t random_bits(unsigned short state[3])
     return high << 32 | (uint32_t)jrand48(state);
 }
 
+static double random_real(const ck_tensor_sketch *sketch, unsigned short state[3])
+{
+    static const double specials[] = {NAN, INFINITY, -INFINITY};
+    size_t special = sketch->has_specials ? (size_t)nrand48(state) % ONE_SPECIAL_IN : CK_LENGTH(specials);
+    if (special < CK_LENGTH(specials))
+        return specials[special];
+    double low = sketch->has_range ? sketch->range[0].real : -1;
+    double high = sketch->has_range ? sketch->range[1].real : 1;
+    double value = low + (high - low) * erand48(state);
+    return sketch->grain.real > 0 ? round(value / sketch->grain.real) * sketch->grain.real : value;
+}
+
 static ck_scalar random_element(const ck_tensor_sketch *sketch, unsigned short state[3])
 {
     ck_dtype type = sketch->tensor.view.dtype;
-    if (ck_is_float(type)) {
-        double low = sketch->has_range ? sketch->range[0].real : -1;
-        double high = sketch->has_range ? sketch->range[1].real : 1;
-        return (ck_scalar){.real = low + (high - low) * erand48(state)};
-    }
+    if (ck_is_float(type))
+        return (ck_scalar){.real = random_real(sketch, state)};
     uint64_t low = (uint64_t)(sketch->has_range ? sketch->range[0] : ck_dtype_lowest(type)).integer;
     uint64_t high = (uint64_t)(sketch->has_range ? sketch->range[1] : ck_dtype_highest(type)).integer;
     uint64_t choices = high - low + 1;

@@ -6,6 +6,8 @@
 typedef struct {
     ck_trial_tensor tensor;
     int same_as; /* the earlier tensor whose storage this one shares, or -1 */
+    ck_scalar grain;
+    bool has_specials;
     bool has_range;
     ck_scalar range[2];
     int data_count;

@@ -1,0 +1,84 @@
+/* Dice, names and axes. */
+#include "tests/random/draft.h"
+
+#include <stdlib.h>
+
+int roll(draft *kernel, int choices)
+{
+    return (int)(erand48(kernel->dice) * choices);
+}
+
+int roll_between(draft *kernel, int least, int most)
+{
+    return least + roll(kernel, most - least + 1);
+}
+
+bool chance(draft *kernel, int percent)
+{
+    return roll(kernel, 100) < percent;
+}
+
+const char *new_name(draft *kernel, const char *stem)
+{
+    return TEXT(kernel, "%s%d", stem, kernel->name_count++);
+}
+
+const char *listed(draft *kernel, const ck_text *text)
+{
+    return text->length > 0 ? ck_arena_copy(kernel->arena, text->data + 2, text->length - 2) : "";
+}
+
+int bits_for(int64_t count)
+{
+    return count <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)count - 1);
+}
+
+ck_dtype any_type(draft *kernel)
+{
+    if (chance(kernel, 50))
+        return ONE_OF(kernel, ck_dtype, CK_F32, CK_F32, CK_F32, CK_I32, CK_F16, CK_BF16);
+    return (ck_dtype)roll(kernel, CK_DTYPE_COUNT);
+}
+
+ck_dtype integer_type(draft *kernel)
+{
+    return ONE_OF(kernel, ck_dtype, CK_I8, CK_I16, CK_I32, CK_I32, CK_I64, CK_U8, CK_U16, CK_U32, CK_U64);
+}
+
+bool fits(const draft *kernel, ck_axes axes)
+{
+    int64_t elements = 1;
+    CK_EACH_AXIS (axis, axes)
+        elements *= kernel->axes[axis].tile;
+    return elements <= kernel->most_elements;
+}
+
+const draft_axis *open_axis(draft *kernel, ck_axes among)
+{
+    const draft_axis *chosen = NULL;
+    int total = 0;
+    for (const draft_axis *axis = kernel->axes; axis < kernel->axes + kernel->axis_count; axis++) {
+        if (!axis->is_open || !ck_axes_within(axis->bit, among))
+            continue;
+        int weight = axis->bit ? 3 : 1;
+        total += weight;
+        if (roll(kernel, total) < weight)
+            chosen = axis;
+    }
+    return chosen;
+}
+
+int tile_bits(const draft *kernel, const draft_axis *axis)
+{
+    return bits_for(kernel->tiling == TILES_PICKED ? axis->extent : ck_min(axis->tile, axis->extent));
+}
+
+int step_bits(const draft *kernel)
+{
+    int64_t steps = 1;
+    for (const draft_axis *axis = kernel->axes; axis < kernel->axes + kernel->axis_count; axis++) {
+        if (axis->is_open && axis->role == CK_AXIS_LOOP)
+            steps *= ck_divide_up(axis->extent, kernel->tiling == TILES_PICKED ? 1 : axis->tile);
+    }
+    return bits_for(steps);
+}
