@@ -1,12 +1,6 @@
 /* Reductions, scans, votes, exchanges and dots. */
 #include "tests/random/draft.h"
 
-/* The axes that the enclosing `where` adds to whatever runs over these. */
-static ck_axes gained(const draft *kernel, ck_axes over)
-{
-    return kernel->is_masked && (kernel->mask_axes & over) ? kernel->mask_axes : 0;
-}
-
 static bool may_show(const draft *kernel, const draft_axis *axis)
 {
     return axis->role == CK_AXIS_WHOLE || kernel->tiling == TILES_STATED;
@@ -184,7 +178,7 @@ term product(draft *kernel, ck_dtype type, ck_axes allowed, const draft_axis *ov
     for (int at = 0; at < 2; at++) {
         operands[at] = factor(kernel, own, sides[at], depth);
         /* A NaN in a masked dot may or may not reach the result. */
-        if (kernel->is_masked)
+        if (kernel->mask_count > 0)
             operands[at] = make_finite(kernel, operands[at]);
         if (ck_is_float(own))
             operands[at] = limit(kernel, operands[at], (EXACT_BITS - 2 - bits) / 2 - 1, 1);

@@ -68,6 +68,14 @@ const draft_axis *open_axis(draft *kernel, ck_axes among)
     return chosen;
 }
 
+ck_axes gained(const draft *kernel, ck_axes over)
+{
+    ck_axes axes = 0;
+    for (int at = 0; at < kernel->mask_count; at++)
+        axes |= kernel->masks[at] & over ? kernel->masks[at] : 0;
+    return axes;
+}
+
 int tile_bits(const draft *kernel, const draft_axis *axis)
 {
     return bits_for(kernel->tiling == TILES_PICKED ? axis->extent : ck_min(axis->tile, axis->extent));

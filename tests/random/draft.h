@@ -9,6 +9,7 @@ enum {
     DRAFT_AXES = 5,
     DRAFT_TENSORS = 56,
     DRAFT_LOCALS = 32,
+    DRAFT_NESTING = 3,
     EXACT_BITS = 22, /* of an f32's 24 */
     SMALL_BITS = 3,  /* the magnitude that any value can be cut down to */
 };
@@ -95,8 +96,8 @@ typedef struct {
     int statements_left;
     draft_local locals[DRAFT_LOCALS];
     int local_count;
-    bool is_masked;
-    ck_axes mask_axes;
+    ck_axes masks[DRAFT_NESTING]; /* of the enclosing `where`s' conditions */
+    int mask_count;
 } draft;
 
 /* draft.c */
@@ -120,6 +121,8 @@ ck_dtype integer_type(draft *kernel);
 bool fits(const draft *kernel, ck_axes axes);
 /* An open axis that is a scalar or among those given, or NULL. */
 const draft_axis *open_axis(draft *kernel, ck_axes among);
+/* The axes of the enclosing conditions that read any of these, which whatever runs over them gains. */
+ck_axes gained(const draft *kernel, ck_axes over);
 /* The most elements that a tile has along an axis, and the most steps that the open loops take, as bits. */
 int tile_bits(const draft *kernel, const draft_axis *axis);
 int step_bits(const draft *kernel);

@@ -9,7 +9,6 @@ enum {
     UPDATE_MAGNITUDE = 16,
     MOST_UPDATES = 7,
     NARROW_MAGNITUDE = 8,
-    MOST_NESTING = 3,
     PLANE_DIM = 32,
 };
 
@@ -129,16 +128,13 @@ static const char *write_masked(draft *kernel, int nesting, draft_local *summed,
     /* Such a condition leaves the sum's dot an operand to mask. */
     if (summed)
         axes = over->bit | (summed->value.axes & -summed->value.axes);
-    if (!fits(kernel, axes | kernel->mask_axes))
-        axes = kernel->mask_axes;
+    ck_axes outer = gained(kernel, ~(ck_axes)0);
+    if (!fits(kernel, axes | outer))
+        axes = outer;
     term test = condition(kernel, axes, roll_between(kernel, 1, 2));
-    bool was_masked = kernel->is_masked;
-    ck_axes outer = kernel->mask_axes;
-    kernel->is_masked = true;
-    kernel->mask_axes |= test.axes;
+    kernel->masks[kernel->mask_count++] = test.axes;
     const char *body = write_block(kernel, nesting + 1, summed, over);
-    kernel->is_masked = was_masked;
-    kernel->mask_axes = outer;
+    kernel->mask_count--;
     return TEXT(kernel, "\"where\": \"%s\", \"do\": [%s]", test.text, body);
 }
 
@@ -200,7 +196,7 @@ static draft_local *some_variable(draft *kernel)
 static void write_statement(draft *kernel, ck_text *block, int nesting)
 {
     kernel->statements_left--;
-    bool may_nest = nesting < MOST_NESTING && kernel->statements_left > 0;
+    bool may_nest = nesting < DRAFT_NESTING && kernel->statements_left > 0;
     draft_axis *loop = may_nest ? closed_loop_axis(kernel) : NULL;
     draft_local *variable = some_variable(kernel);
     int form = roll(kernel, 16);
