@@ -52,7 +52,8 @@ set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -O2)
 
 include(cmake/cuda.cmake)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
-file(GLOB device_sources CONFIGURE_DEPENDS server/compiler/*.c server/device/*.c)
+file(GLOB device_sources CONFIGURE_DEPENDS server/compiler/*.c server/compiler/hiprtc/*.c
+  server/device/*.c server/device/hip/*.c)
 add_library(cubek_device STATIC ${device_sources})
 target_link_libraries(cubek_device PUBLIC cubek_codegen PkgConfig::SODIUM Threads::Threads ${CMAKE_DL_LIBS})
 if(CUBEK_HAVE_CUDA)

@@ -10,6 +10,7 @@
 static const ck_backend *const backends[] = {
     [CK_FAMILY_CPU] = &ck_cpu_backend,
     [CK_FAMILY_CUDA] = &ck_gpu_backend,
+    [CK_FAMILY_HIP] = &ck_gpu_backend,
 };
 
 /* What the passes add up to. */

@@ -2,18 +2,37 @@
 
 #include <string.h>
 
+#include "kernels/embedded.h"
+
 #define NVIDIA(architecture, shared_kib)                                                 \
     .name = (architecture), .family = CK_FAMILY_CUDA, .plane_dim = 32, .max_planes = 32, \
-    .shared_bytes = (shared_kib)*1024, .has_plane_matrix = true
+    .shared_bytes = (shared_kib)*1024
+
+#define AMD(architecture, lanes, release)                                                                \
+    .name = (architecture), .family = CK_FAMILY_HIP, .plane_dim = (lanes), .max_planes = 1024 / (lanes), \
+    .shared_bytes = 64 * 1024, .first_rocm = (release)
+
+#define AMPERE .has_plane_matrix = true, .has_async_copy = true
 
 const ck_target ck_targets[] = {
     {.name = "cpu", .family = CK_FAMILY_CPU, .plane_dim = 32, .max_planes = 32},
-    {NVIDIA("sm_80", 163)},
-    {NVIDIA("sm_86", 99)},
-    {NVIDIA("sm_89", 99)},
-    {NVIDIA("sm_90a", 227), .has_group_matrix = true, .has_bulk_copy = true},
-    {NVIDIA("sm_100", 227)},
-    {NVIDIA("sm_120", 99)},
+    {NVIDIA("sm_75", 64)},
+    {NVIDIA("sm_80", 163), AMPERE},
+    {NVIDIA("sm_86", 99), AMPERE},
+    {NVIDIA("sm_87", 163), AMPERE},
+    {NVIDIA("sm_88", 99), AMPERE},
+    {NVIDIA("sm_89", 99), AMPERE},
+    /* An H100 with an A100's facts, so that it runs the source that an A100 would get. */
+    {NVIDIA("sm_90", 163), AMPERE},
+    {NVIDIA("sm_90a", 227), AMPERE, .has_group_matrix = true, .has_bulk_copy = true},
+    {NVIDIA("sm_100", 227), AMPERE},
+    {NVIDIA("sm_103", 227), AMPERE},
+    {NVIDIA("sm_110", 227), AMPERE},
+    {NVIDIA("sm_120", 99), AMPERE},
+    {NVIDIA("sm_121", 99), AMPERE},
+    {AMD("gfx90a", 64, 500), .has_mfma = true},
+    {AMD("gfx942", 64, 600), .has_mfma = true},
+    {AMD("gfx1100", 32, 505)},
     {0},
 };
 
@@ -24,4 +43,16 @@ const ck_target *ck_target_find(const char *name)
             return target;
     }
     return NULL;
+}
+
+void ck_target_write_prelude(const ck_target *target, ck_text *prelude)
+{
+    ck_text_format(prelude, "#define PLANE_LANES %d\n\n", target->plane_dim);
+    ck_text_add(prelude, ck_embedded_text("prelude/words.cuh"));
+    ck_text_add(prelude, ck_embedded_text("prelude/scalar.h"));
+    ck_text_add(prelude,
+                ck_embedded_text(target->family == CK_FAMILY_HIP ? "prelude/hip.cuh" : "prelude/cuda.cuh"));
+    ck_text_add(prelude, ck_embedded_text("prelude/gpu.cuh"));
+    if (target->has_bulk_copy)
+        ck_text_add(prelude, ck_embedded_text("prelude/hopper.cuh"));
 }

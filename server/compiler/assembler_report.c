@@ -1,13 +1,12 @@
-/* The log has a section for each entry, with warnings anywhere:
+/* The log of ptxas has a section for each entry, with warnings anywhere:
  *
- *   ptxas info    : (C7514) Potential Performance Loss: wgmma.mma_async instructions are ... in function
- * 'pass0' ptxas info    : Compiling entry function 'pass0' for 'sm_90a' ptxas info    : Function properties
- * for pass0 ptxas         .     0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads ptxas info :
- * Used 168 registers, used 1 barriers
+ *   ptxas info    : (C7514) Potential Performance Loss: ... in function 'pass0'
+ *   ptxas info    : Function properties for pass0
+ *   ptxas         .     0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads
+ *   ptxas info    : Used 168 registers, used 1 barriers
  */
 #include "server/compiler/assembler_report.h"
 
-#include <cJSON.h>
 #include <ctype.h>
 #include <string.h>
 
@@ -48,18 +47,21 @@ static void add_warnings(ck_arena *arena, cJSON *pass, const char *entry, const 
     }
 }
 
-const char *ck_assembler_report_merge(ck_arena *arena, const char *report, const ck_plan *plan,
-                                      const char *log)
+void ck_assembler_log_read(ck_arena *arena, const ck_binary *binary, const char *entry, cJSON *pass)
 {
-    cJSON *whole = cJSON_Parse(report);
+    add_resources(arena, pass, entry, binary->log);
+    add_warnings(arena, pass, entry, binary->log);
+}
+
+const char *ck_assembler_report_merge(ck_arena *arena, const ck_plan *plan, const ck_binary *binary,
+                                      ck_pass_reader *read)
+{
+    cJSON *whole = cJSON_Parse(binary->report);
     cJSON *passes = cJSON_GetObjectItemCaseSensitive(whole, "passes");
-    for (int number = 0; number < ck_min(plan->pass_count, cJSON_GetArraySize(passes)); number++) {
-        cJSON *pass = cJSON_GetArrayItem(passes, number);
-        add_resources(arena, pass, plan->passes[number].entry, log);
-        add_warnings(arena, pass, plan->passes[number].entry, log);
-    }
+    for (int number = 0; number < ck_min(plan->pass_count, cJSON_GetArraySize(passes)); number++)
+        read(arena, binary, plan->passes[number].entry, cJSON_GetArrayItem(passes, number));
     char *printed = cJSON_PrintUnformatted(whole);
-    const char *merged = printed ? ck_arena_copy(arena, printed, strlen(printed)) : report;
+    const char *merged = printed ? ck_arena_copy(arena, printed, strlen(printed)) : binary->report;
     cJSON_free(printed);
     cJSON_Delete(whole);
     return merged;

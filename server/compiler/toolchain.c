@@ -1,5 +1,6 @@
 #include "server/compiler/toolchain.h"
 
+#include "server/compiler/hiprtc/hiprtc.h"
 #include "server/compiler/host.h"
 #include "server/compiler/nvrtc/nvrtc.h"
 #include "server/compiler/without_cuda.h"
@@ -25,10 +26,31 @@ static bool build_for_cpu(ck_arena *arena, const ck_program *program, ck_binary 
     return ck_host_build(arena, &cpu_compiler, source, binary, error);
 }
 
+ck_toolchain ck_toolchain_of(const ck_target *target)
+{
+    static const ck_toolchain toolchains[] = {[CK_FAMILY_CPU] = CK_TOOLCHAIN_CPU,
+                                              [CK_FAMILY_CUDA] = CK_TOOLCHAIN_NVRTC,
+                                              [CK_FAMILY_HIP] = CK_TOOLCHAIN_HIPRTC};
+    return toolchains[target->family];
+}
+
+bool ck_toolchain_knows(ck_toolchain toolchain, const ck_target *target, ck_error *error)
+{
+    if (toolchain == CK_TOOLCHAIN_HIPRTC)
+        return ck_hiprtc_knows(target, error);
+#ifdef CK_HAVE_CUDA
+    if (toolchain == CK_TOOLCHAIN_NVRTC)
+        return ck_nvrtc_knows(target, error);
+#endif
+    return true;
+}
+
 bool ck_toolchain_identity(ck_arena *arena, ck_toolchain toolchain, const char **identity, ck_error *error)
 {
     if (toolchain == CK_TOOLCHAIN_CPU)
         return ck_host_identity(arena, &cpu_compiler, "", identity, error);
+    if (toolchain == CK_TOOLCHAIN_HIPRTC)
+        return ck_hiprtc_identity(arena, identity, error);
 #ifdef CK_HAVE_CUDA
     return toolchain == CK_TOOLCHAIN_NVRTC ? ck_nvrtc_identity(arena, identity, error)
                                            : ck_simulator_identity(arena, identity, error);
@@ -43,6 +65,8 @@ bool ck_toolchain_build(ck_arena *arena, ck_toolchain toolchain, const ck_target
     *binary = (ck_binary){.log = "", .report = program->report};
     if (toolchain == CK_TOOLCHAIN_CPU)
         return build_for_cpu(arena, program, binary, error);
+    if (toolchain == CK_TOOLCHAIN_HIPRTC)
+        return ck_hiprtc_build(arena, target, program, binary, error);
 #ifdef CK_HAVE_CUDA
     return toolchain == CK_TOOLCHAIN_NVRTC ? ck_nvrtc_build(arena, target, program, binary, error)
                                            : ck_simulator_build(arena, target, program, binary, error);

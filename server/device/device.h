@@ -5,7 +5,7 @@
 #include "server/compiler/toolchain.h"
 
 typedef struct {
-    char id[32]; /* "cpu", "cuda:0", "sim:sm_90a" */
+    char id[32]; /* "cpu", "cuda:0", "hip:0", "sim:sm_90a" */
     char name[128];
     char target[16];
     ck_toolchain toolchain;
@@ -18,7 +18,7 @@ typedef struct {
     uint64_t address;
     uint64_t bytes;
     uint64_t handle;
-    int descriptor;
+    int descriptor; /* -1 where the driver cannot export memory */
 } ck_slab;
 
 enum {
@@ -65,6 +65,9 @@ struct ck_device {
     const ck_device_calls *calls;
     ck_device_info info;
 };
+
+/* While this is in the environment, an NVIDIA GPU gets a target with only the instructions of sm_80. */
+#define CK_PORTABLE_GPU_VARIABLE "CUBEK_PORTABLE_GPU"
 
 /* NULL on failure: `not_found` for an id that names nothing, `unsupported` with what is missing. */
 ck_device *ck_device_open(const char *id, ck_error *error);

@@ -3,12 +3,13 @@
 
 #include "server/compiler/without_cuda.h"
 #include "server/device/device.h"
+#include "server/device/hip/hip_device.h"
 
 #ifdef CK_HAVE_CUDA
 #include "server/device/cuda/cuda_device.h"
 #include "server/simulator/simulator.h"
 
-static ck_device *open_gpu(int ordinal, ck_error *error)
+static ck_device *open_cuda(int ordinal, ck_error *error)
 {
     const ck_cuda_driver *driver = ck_cuda_driver_open(error);
     return driver ? ck_cuda_device_open(driver, ordinal, error) : NULL;
@@ -16,16 +17,18 @@ static ck_device *open_gpu(int ordinal, ck_error *error)
 
 static ck_device *open_simulator(const ck_target *target, ck_error *error)
 {
+    if (target->family == CK_FAMILY_HIP)
+        return ck_hip_device_open(&ck_simulator_runtime, ck_simulator_ordinal(target), error);
     return ck_cuda_device_open(&ck_simulator_driver, ck_simulator_ordinal(target), error);
 }
 
-int ck_device_list_gpus(ck_device_info *devices, int capacity, ck_error *why_none)
+static int list_cuda(ck_device_info *devices, int capacity, ck_error *why_none)
 {
     const ck_cuda_driver *driver = ck_cuda_driver_open(why_none);
     return driver ? ck_cuda_device_list(driver, devices, capacity, why_none) : 0;
 }
 #else
-static ck_device *open_gpu(int ordinal, ck_error *error)
+static ck_device *open_cuda(int ordinal, ck_error *error)
 {
     (void)ordinal;
     ck_fail_without_cuda(error, "the CUDA device");
@@ -39,7 +42,7 @@ static ck_device *open_simulator(const ck_target *target, ck_error *error)
     return NULL;
 }
 
-int ck_device_list_gpus(ck_device_info *devices, int capacity, ck_error *why_none)
+static int list_cuda(ck_device_info *devices, int capacity, ck_error *why_none)
 {
     (void)devices;
     (void)capacity;
@@ -48,28 +51,55 @@ int ck_device_list_gpus(ck_device_info *devices, int capacity, ck_error *why_non
 }
 #endif
 
+static ck_device *open_hip(int ordinal, ck_error *error)
+{
+    const ck_hip_runtime *runtime = ck_hip_runtime_open(error);
+    return runtime ? ck_hip_device_open(runtime, ordinal, error) : NULL;
+}
+
+int ck_device_list_gpus(ck_device_info *devices, int capacity, ck_error *why_none)
+{
+    ck_error why_no_cuda = {0};
+    ck_error why_no_hip = {0};
+    int count = list_cuda(devices, capacity, &why_no_cuda);
+    const ck_hip_runtime *runtime = ck_hip_runtime_open(&why_no_hip);
+    if (runtime)
+        count += ck_hip_device_list(runtime, devices + count, capacity - count, &why_no_hip);
+    if (count == 0)
+        ck_error_set(why_none, CK_ERROR_UNSUPPORTED, (ck_location){0}, "%s; and %s", why_no_cuda.message,
+                     why_no_hip.message);
+    return count;
+}
+
 /* What follows the prefix, or an empty string. */
 static const char *after(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : "";
 }
 
+/* The number that follows the prefix, or -1. */
+static int ordinal_after(const char *id, const char *prefix)
+{
+    const char *ordinal = after(id, prefix);
+    size_t digits = strspn(ordinal, "0123456789");
+    return digits >= 1 && digits <= 4 && !ordinal[digits] ? (int)strtol(ordinal, NULL, 10) : -1;
+}
+
 ck_device *ck_device_open(const char *id, ck_error *error)
 {
     if (strcmp(id, "cpu") == 0)
         return ck_cpu_device_open(error);
-
-    const char *ordinal = after(id, "cuda:");
-    size_t digits = strspn(ordinal, "0123456789");
-    if (digits >= 1 && digits <= 4 && !ordinal[digits])
-        return open_gpu((int)strtol(ordinal, NULL, 10), error);
+    if (ordinal_after(id, "cuda:") >= 0)
+        return open_cuda(ordinal_after(id, "cuda:"), error);
+    if (ordinal_after(id, "hip:") >= 0)
+        return open_hip(ordinal_after(id, "hip:"), error);
 
     const ck_target *target = ck_target_find(after(id, "sim:"));
-    if (target && target->family == CK_FAMILY_CUDA)
+    if (target && target->family != CK_FAMILY_CPU)
         return open_simulator(target, error);
 
-    ck_error_set(error, CK_ERROR_NOT_FOUND, (ck_location){0},
-                 "there is no device '%s': an id is cpu, cuda:N, or sim: and a GPU target such as sm_90a",
-                 id);
+    ck_error_set(
+        error, CK_ERROR_NOT_FOUND, (ck_location){0},
+        "there is no device '%s': an id is cpu, cuda:N, hip:N, or sim: and a GPU target such as sm_90a", id);
     return NULL;
 }

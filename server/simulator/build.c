@@ -17,18 +17,27 @@ static const ck_host_compiler compiler = {
     .libraries = (const char *const[]){"-lgcc", NULL},
 };
 
-static void write_prelude(ck_text *text, bool has_hopper)
+/* Only what the target has, so that a kernel that uses more does not compile. */
+static void write_prelude(ck_text *text, const ck_target *target)
 {
-    static const char *const paths[] = {"prelude/scalar.h", "prelude/simulator/machine.h",
-                                        "prelude/simulator/cuda.h", "prelude/simulator/hopper.h"};
-    for (size_t at = 0; at < CK_LENGTH(paths) - !has_hopper; at++)
-        ck_text_format(text, "#line 1 \"%s\"\n%s", paths[at], ck_embedded_text(paths[at]));
+    const char *const paths[] = {"prelude/scalar.h",
+                                 "prelude/simulator/machine.h",
+                                 "prelude/simulator/gpu.h",
+                                 target->has_plane_matrix ? "prelude/simulator/cuda.h" : NULL,
+                                 target->has_group_matrix ? "prelude/simulator/hopper.h" : NULL,
+                                 target->has_mfma ? "prelude/simulator/hip.h" : NULL};
+    ck_text_format(text, "#define PLANE_LANES %d\n", target->plane_dim);
+    for (size_t at = 0; at < CK_LENGTH(paths); at++) {
+        if (paths[at])
+            ck_text_format(text, "#line 1 \"%s\"\n%s", paths[at], ck_embedded_text(paths[at]));
+    }
 }
 
 bool ck_simulator_identity(ck_arena *arena, const char **identity, ck_error *error)
 {
     CK_AUTO(ck_text) prelude = {0};
-    write_prelude(&prelude, true);
+    write_prelude(&prelude,
+                  &(ck_target){.has_plane_matrix = true, .has_group_matrix = true, .has_mfma = true});
     return ck_host_identity(arena, &compiler, ck_text_string(&prelude), identity, error);
 }
 
@@ -36,7 +45,7 @@ bool ck_simulator_build(ck_arena *arena, const ck_target *target, const ck_progr
                         ck_binary *binary, ck_error *error)
 {
     CK_AUTO(ck_text) source = {0};
-    write_prelude(&source, target->has_group_matrix);
+    write_prelude(&source, target);
     ck_text_format(&source, "#line 1 \"source\"\n%s\n", program->source);
     for (int number = 0; number < program->plan->pass_count; number++)
         ck_text_format(&source, "SIMULATED_ENTRY(%d, %s)\n", number, program->plan->passes[number].entry);

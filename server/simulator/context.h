@@ -27,6 +27,7 @@ CUresult ck_sim_status(void);
 uint64_t ck_sim_memory_bytes(void);
 
 /* driver_memory.c */
+uint64_t ck_sim_mapped_bytes(CUdeviceptr address); /* from there to the end of its mapping */
 __typeof__(cuMemCreate) ck_sim_memory_create;
 __typeof__(cuMemRelease) ck_sim_memory_release;
 __typeof__(cuMemExportToShareableHandle) ck_sim_memory_export;

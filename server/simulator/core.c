@@ -18,6 +18,10 @@ static const ck_sim_calls calls = {
     .load_matrices = ck_sim_load_matrices,
     .store_matrices = ck_sim_store_matrices,
     .plane_product = ck_sim_plane_product,
+    .wide_product = ck_sim_wide_product,
+    .copy_async = ck_sim_copy_async,
+    .copies_commit = ck_sim_copies_commit,
+    .copies_wait = ck_sim_copies_wait,
     .barrier_init = ck_sim_barrier_init,
     .barrier_arrive = ck_sim_barrier_arrive,
     .barrier_wait = ck_sim_barrier_wait,
@@ -31,7 +35,7 @@ static const ck_sim_calls calls = {
     .products_wait = ck_sim_products_wait,
 };
 
-ck_sim_core *ck_sim_core_create(uint64_t seed)
+ck_sim_core *ck_sim_core_create(const ck_target *target, uint64_t seed)
 {
     ck_sim_core *core = calloc(1, sizeof *core);
     struct ck_sim_shadow *shadow = ck_sim_shadow_create();
@@ -40,6 +44,8 @@ ck_sim_core *ck_sim_core_create(uint64_t seed)
         free(shadow);
         return NULL;
     }
+    core->target = target;
+    core->lanes = target->plane_dim;
     core->shadow = shadow;
     core->random = seed;
     return core;
@@ -47,8 +53,10 @@ ck_sim_core *ck_sim_core_create(uint64_t seed)
 
 void ck_sim_core_destroy(ck_sim_core *core)
 {
-    for (int number = 0; number < core->fiber_count; number++)
+    for (int number = 0; number < core->fiber_count; number++) {
         ck_fiber_destroy(&core->units[number].fiber);
+        ck_text_release(&core->units[number].copies);
+    }
     ck_text_release(&core->loads);
     ck_text_release(&core->stores);
     ck_arena_release(&core->arena);
@@ -62,6 +70,7 @@ static void run_unit(void)
     ck_sim_core *core = ck_sim_current;
     while (core) {
         core->launch.entry->call(core->launch.arguments);
+        ck_sim_copies_end(core);
         core->unit->waits_at = NULL;
         core->live_units--;
         ck_sim_block(core);
@@ -71,8 +80,11 @@ static void run_unit(void)
 static bool start_launch(ck_sim_core *core, const ck_sim_launch *launch, ck_error *error)
 {
     for (; core->fiber_count < (int)launch->units; core->fiber_count++) {
-        core->units[core->fiber_count].number = core->fiber_count;
-        if (!ck_fiber_create(&core->units[core->fiber_count].fiber, core->fiber_count))
+        ck_sim_unit *unit = &core->units[core->fiber_count];
+        unit->number = core->fiber_count;
+        unit->plane = unit->number / core->lanes;
+        unit->lane = unit->number % core->lanes;
+        if (!ck_fiber_create(&unit->fiber, core->fiber_count))
             return ck_fail(error, CK_ERROR_LIMIT, "the host has no room for the stacks of %u units",
                            launch->units);
     }
@@ -80,7 +92,7 @@ static bool start_launch(ck_sim_core *core, const ck_sim_launch *launch, ck_erro
         ck_fiber_restart(&core->units[number].fiber, run_unit);
     core->launch = *launch;
     core->error = error;
-    core->plane_count = (int)ck_divide_up(launch->units, CK_SIM_LANES);
+    core->plane_count = (int)ck_divide_up(launch->units, core->lanes);
     *launch->machine = (ck_sim_machine){.units = {launch->units, 1, 1},
                                         .cubes = {launch->cubes, 1, 1},
                                         .shared_base = CK_SIM_SHARED_BASE,
@@ -100,8 +112,8 @@ static void start_cube(ck_sim_core *core, uint32_t cube)
     memset(&core->shared[CK_SIM_SHARED_BASE], CK_SIM_POISON, core->launch.shared_bytes);
     ck_sim_registers_start(core);
     for (int plane = 0; plane < core->plane_count; plane++) {
-        int lanes = (int)ck_min(core->live_units - plane * CK_SIM_LANES, CK_SIM_LANES);
-        ck_sim_wake(core, plane, UINT32_MAX >> (CK_SIM_LANES - lanes));
+        int lanes = (int)ck_min(core->live_units - plane * core->lanes, core->lanes);
+        ck_sim_wake(core, plane, UINT64_MAX >> (64 - lanes));
     }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "codegen/target.h"
 #include "kernels/tile/prelude/simulator/machine.h"
 
 typedef struct {
@@ -19,7 +20,7 @@ typedef struct {
 typedef struct ck_sim_core ck_sim_core;
 
 /* The seed decides the order of cubes, planes and lanes. */
-ck_sim_core *ck_sim_core_create(uint64_t seed);
+ck_sim_core *ck_sim_core_create(const ck_target *target, uint64_t seed);
 void ck_sim_core_destroy(ck_sim_core *core);
 
 /* Stops at the first fault. */

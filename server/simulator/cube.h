@@ -8,7 +8,7 @@
 #include "server/simulator/fiber.h"
 
 enum {
-    CK_SIM_LANES = 32,
+    CK_SIM_LANES = 32, /* on the chips that have mma.sync, wgmma and TMA; else see the core's `lanes` */
     CK_SIM_PLANES = 32,
     CK_SIM_UNITS = CK_SIM_PLANES * CK_SIM_LANES,
     CK_SIM_GROUP_PLANES = 4,
@@ -39,6 +39,8 @@ typedef struct {
 typedef struct ck_sim_unit {
     ck_fiber fiber;
     int number;
+    int plane;
+    int lane;
     const char *waits_at; /* a primitive; NULL once the unit has ended */
     int line;
     uint32_t barrier; /* that it waits for */
@@ -51,10 +53,13 @@ typedef struct ck_sim_unit {
     uint64_t fence_time;
     uint64_t store_agent_time; /* store_agent is of this cube if this is its start_time */
     int store_agent;
+
+    ck_text copies; /* in flight, oldest first */
+    int batches;    /* of copies, that it has committed */
 } ck_sim_unit;
 
 typedef struct {
-    uint32_t ready_lanes;
+    uint64_t ready_lanes;
     bool goes_down; /* whether its highest ready lane runs first */
     ck_sim_meeting meeting;
     ck_sim_clock known;
@@ -75,6 +80,8 @@ typedef struct {
 
 struct ck_sim_core {
     ck_sim_unit *unit; /* the one that runs */
+    const ck_target *target;
+    int lanes; /* of a plane */
     uint32_t ready_planes;
     int live_units;
     int plane_count;
@@ -110,12 +117,12 @@ extern _Thread_local ck_sim_core *ck_sim_current;
 
 static inline int ck_sim_plane_number(const ck_sim_core *core)
 {
-    return core->unit->number / CK_SIM_LANES;
+    return core->unit->plane;
 }
 
 static inline ck_sim_unit *ck_sim_plane_units(ck_sim_core *core)
 {
-    return &core->units[ck_sim_plane_number(core) * CK_SIM_LANES];
+    return &core->units[ck_sim_plane_number(core) * core->lanes];
 }
 
 static inline int ck_sim_group_number(const ck_sim_core *core)
@@ -146,7 +153,8 @@ void ck_sim_run_units(ck_sim_core *core);
 
 /* Stops the running unit until it is woken. */
 void ck_sim_block(ck_sim_core *core);
-void ck_sim_wake(ck_sim_core *core, int plane, uint32_t lanes);
+void ck_sim_wake(ck_sim_core *core, int plane, uint64_t lanes);
+void ck_sim_wake_plane(ck_sim_core *core, int plane);
 void ck_sim_wake_group(ck_sim_core *core, int group);
 
 /* Each blocks all but the last unit to reach the primitive, and is true for that one. It then does

@@ -110,7 +110,8 @@ static CUresult context_retain(CUcontext *made, CUdevice device)
 {
     const char *seed = getenv("CUBEK_SIMULATOR_SEED");
     CUcontext context = calloc(1, sizeof *context);
-    ck_sim_core *core = context ? ck_sim_core_create(seed ? strtoull(seed, NULL, 0) : 0) : NULL;
+    ck_sim_core *core =
+        context ? ck_sim_core_create(&ck_targets[device], seed ? strtoull(seed, NULL, 0) : 0) : NULL;
     if (!core) {
         free(context);
         return ck_sim_refuse(CUDA_ERROR_OUT_OF_MEMORY, "the host is out of memory");

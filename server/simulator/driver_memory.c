@@ -131,6 +131,12 @@ static uint64_t *find_mapping(CUdeviceptr address, size_t bytes)
     return NULL;
 }
 
+uint64_t ck_sim_mapped_bytes(CUdeviceptr address)
+{
+    const uint64_t *found = find_mapping(address, 0);
+    return found ? found[1] - address : 0;
+}
+
 CUresult ck_sim_memory_unmap(CUdeviceptr address, size_t bytes)
 {
     ck_text *mapped = &ck_sim_context->mapped;

@@ -1,4 +1,4 @@
-/* ldmatrix, stmatrix and mma.sync. */
+/* ldmatrix, stmatrix, mma.sync and MFMA. */
 #include "server/simulator/matrices.h"
 
 #include <string.h>
@@ -123,15 +123,50 @@ static void multiply_for_plane(ck_sim_core *core, MatrixType type)
         ck_sim_scatter_sum(sum, lane, BLOCK, ((const ck_sim_product *)lanes[lane].input)->sum);
 }
 
-void ck_sim_plane_product(int line, const ck_sim_product *product, const unsigned *right)
+static void multiply_for_wide_plane(ck_sim_core *core, MatrixType type)
 {
-    ck_sim_core *core = ck_sim_enter("plane_product", line);
+    enum {
+        SIDE = CK_SIM_PLANE_ROWS,
+        LANE_BYTES = 8,
+        LANE_SUMS = 4
+    };
+    const ck_sim_unit *lanes = ck_sim_plane_units(core);
+    ck_sim_format format = ck_sim_format_find(core, type);
+    float left[SIDE * CK_SIM_DEPTH_BYTES];
+    float right[CK_SIM_DEPTH_BYTES * SIDE];
+    uint32_t sum[SIDE][SIDE];
+    for (int lane = 0; lane < core->lanes; lane++) {
+        const ck_sim_product *product = lanes[lane].input;
+        int k = lane / SIDE * LANE_BYTES / format.element_bytes;
+        ck_sim_decode(&format, product->left_registers, LANE_BYTES, &left[lane % SIDE * format.depth + k], 1);
+        ck_sim_decode(&format, &lanes[lane].value, LANE_BYTES, &right[k * SIDE + lane % SIDE], SIDE);
+        memcpy(&sum[lane % SIDE][lane / SIDE * LANE_SUMS], product->sum, LANE_SUMS * sizeof **sum);
+    }
+    ck_sim_multiply(&format, SIDE, SIDE, left, right, (uint32_t *)sum);
+    for (int lane = 0; lane < core->lanes; lane++)
+        memcpy(((const ck_sim_product *)lanes[lane].input)->sum, &sum[lane % SIDE][lane / SIDE * LANE_SUMS],
+               LANE_SUMS * sizeof **sum);
+}
+
+static void meet_and_multiply(ck_sim_core *core, const ck_sim_product *product, const unsigned *right,
+                              void (*multiply)(ck_sim_core *core, MatrixType type))
+{
     core->unit->input = product;
     memcpy(&core->unit->value, right, 2 * sizeof *right);
     if (!ck_sim_meet_plane(core))
         return;
-    multiply_for_plane(core, product->type);
-    ck_sim_wake(core, ck_sim_plane_number(core), UINT32_MAX);
+    multiply(core, product->type);
+    ck_sim_wake_plane(core, ck_sim_plane_number(core));
+}
+
+void ck_sim_plane_product(int line, const ck_sim_product *product, const unsigned *right)
+{
+    meet_and_multiply(ck_sim_enter("plane_product", line), product, right, multiply_for_plane);
+}
+
+void ck_sim_wide_product(int line, const ck_sim_product *product, const unsigned *right)
+{
+    meet_and_multiply(ck_sim_enter("wide_product", line), product, right, multiply_for_wide_plane);
 }
 
 /* Each lane reads the row whose address it has, and then the rows are dealt out. */
@@ -156,7 +191,7 @@ void ck_sim_load_matrices(int line, unsigned *to, unsigned from, int transposes)
                 low[transposes ? row : column] | (uint32_t)high[transposes ? row : column + 1] << 16;
         }
     }
-    ck_sim_wake(core, ck_sim_plane_number(core), UINT32_MAX);
+    ck_sim_wake_plane(core, ck_sim_plane_number(core));
 }
 
 void ck_sim_store_matrices(int line, unsigned to, const unsigned *from)
@@ -172,7 +207,7 @@ void ck_sim_store_matrices(int line, unsigned to, const unsigned *from)
                 ((uint32_t *)lanes[matrix * BLOCK + lane / 4].output)[lane % 4] =
                     ((const uint32_t *)lanes[lane].input)[matrix];
         }
-        ck_sim_wake(core, ck_sim_plane_number(core), UINT32_MAX);
+        ck_sim_wake_plane(core, ck_sim_plane_number(core));
     }
     ck_sim_write_shared(core, to, own_row, sizeof own_row);
 }

@@ -14,7 +14,7 @@ enum {
 
 static void wake_own_plane(ck_sim_core *core)
 {
-    ck_sim_wake(core, ck_sim_plane_number(core), UINT32_MAX);
+    ck_sim_wake_plane(core, ck_sim_plane_number(core));
 }
 
 static uint64_t bits_of(const void *value, unsigned bytes)
@@ -29,7 +29,7 @@ static uint64_t bits_of(const void *value, unsigned bytes)
 static void check_agreement(ck_sim_core *core, const char *what)
 {
     const ck_sim_unit *lanes = ck_sim_plane_units(core);
-    for (int lane = 1; lane < CK_SIM_LANES; lane++) {
+    for (int lane = 1; lane < core->lanes; lane++) {
         if (lanes[lane].value != lanes[0].value)
             ck_sim_fault(core, "the lanes disagree on %s: lane 0 has %#" PRIx64 " and lane %d has %#" PRIx64,
                          what, lanes[0].value, lane, lanes[lane].value);
@@ -52,10 +52,10 @@ void ck_sim_shuffle(int line, void *value, unsigned bytes, unsigned lane)
     ck_sim_unit *lanes = ck_sim_plane_units(core);
     uint64_t taken = 0;
     core->unit->value = bits_of(value, bytes);
-    core->unit->input = &lanes[lane % CK_SIM_LANES].value;
+    core->unit->input = &lanes[lane & (unsigned)(core->lanes - 1)].value;
     core->unit->output = &taken;
     if (ck_sim_meet_plane(core)) {
-        for (int at = 0; at < CK_SIM_LANES; at++)
+        for (int at = 0; at < core->lanes; at++)
             *(uint64_t *)lanes[at].output = *(const uint64_t *)lanes[at].input;
         wake_own_plane(core);
     }
@@ -65,20 +65,20 @@ void ck_sim_shuffle(int line, void *value, unsigned bytes, unsigned lane)
         memcpy(value, &taken, bytes);
 }
 
-unsigned ck_sim_ballot(int line, int value)
+unsigned long long ck_sim_ballot(int line, int value)
 {
     ck_sim_core *core = ck_sim_enter("ballot", line);
     core->unit->value = value != 0;
     if (ck_sim_meet_plane(core)) {
         ck_sim_unit *lanes = ck_sim_plane_units(core);
         uint64_t votes = 0;
-        for (int lane = 0; lane < CK_SIM_LANES; lane++)
+        for (int lane = 0; lane < core->lanes; lane++)
             votes |= lanes[lane].value << lane;
-        for (int lane = 0; lane < CK_SIM_LANES; lane++)
+        for (int lane = 0; lane < core->lanes; lane++)
             lanes[lane].value = votes;
         wake_own_plane(core);
     }
-    return (unsigned)core->unit->value;
+    return core->unit->value;
 }
 
 void ck_sim_sync_plane(int line)
@@ -98,7 +98,7 @@ static void open_barrier(ck_sim_core *core, uint32_t planes)
         ck_sim_release(core, __builtin_ctz(rest), all);
     for (uint32_t rest = planes; rest; rest &= rest - 1) {
         ck_sim_clock_join(core, &core->planes[__builtin_ctz(rest)].known, all);
-        ck_sim_wake(core, __builtin_ctz(rest), UINT32_MAX);
+        ck_sim_wake_plane(core, __builtin_ctz(rest));
     }
 }
 
@@ -109,9 +109,12 @@ void ck_sim_sync_units(int line, unsigned barrier, unsigned units)
     if (!ck_sim_meet_plane(core))
         return;
     check_agreement(core, "the barrier and its count");
+    if (core->target->family == CK_FAMILY_HIP && (barrier != 0 || units != core->launch.units))
+        ck_sim_fault(core, "%s has only barrier 0, for all of this cube's %u units", core->target->name,
+                     core->launch.units);
     if (barrier >= CK_SIM_NAMED_BARRIERS)
         ck_sim_fault(core, "there is no barrier %u: a cube has %d", barrier, CK_SIM_NAMED_BARRIERS);
-    if (units == 0 || units % CK_SIM_LANES || units > core->launch.units)
+    if (units == 0 || units % core->lanes || units > core->launch.units)
         ck_sim_fault(core, "a barrier is for whole planes of this cube's %u units, not for %u",
                      core->launch.units, units);
 
@@ -119,7 +122,7 @@ void ck_sim_sync_units(int line, unsigned barrier, unsigned units)
     if (named->planes && named->units != units)
         ck_sim_fault(core, "barrier %u is waiting for %u units, not for %u", barrier, named->units, units);
     uint32_t planes = named->planes | 1U << ck_sim_plane_number(core);
-    bool is_full = (unsigned)__builtin_popcount(planes) * CK_SIM_LANES == units;
+    bool is_full = (unsigned)__builtin_popcount(planes) * core->lanes == units;
     *named = (ck_sim_named_barrier){.planes = is_full ? 0 : planes, .units = units};
     if (is_full)
         open_barrier(core, planes);

@@ -23,6 +23,14 @@ void ck_sim_registers_start(ck_sim_core *core);
 CK_SIM_CALL(load_matrices);
 CK_SIM_CALL(store_matrices);
 CK_SIM_CALL(plane_product);
+CK_SIM_CALL(wide_product);
+
+/* copies.c */
+CK_SIM_CALL(copy_async);
+CK_SIM_CALL(copies_commit);
+CK_SIM_CALL(copies_wait);
+/* Faults if the running unit, which is ending, has a copy in flight. */
+void ck_sim_copies_end(ck_sim_core *core);
 
 /* races.c */
 CK_SIM_CALL(fence_async);

@@ -40,7 +40,7 @@ static bool is_over(const ck_sim_core *core, const ck_sim_access *access, const 
 
 static void report_race(ck_sim_core *core, const ck_sim_stamp *earlier, uint32_t address)
 {
-    static const char *const kinds[] = {"load", "store", "bulk load", "bulk store", "product"};
+    static const char *const kinds[] = {"load", "store", "copy", "bulk load", "bulk store", "product"};
     ck_sim_fault(core, "race on shared byte %u: no %s orders this after the %s by unit %d on line %d",
                  address - CK_SIM_SHARED_BASE, is_ordinary(earlier) ? "barrier" : "wait",
                  kinds[earlier->kind], earlier->unit, earlier->line);
@@ -61,7 +61,7 @@ static inline void check_write_is_over(ck_sim_core *core, const ck_sim_access *a
 {
     if (!is_over(core, access, &old->write))
         report_race(core, &old->write, address);
-    if (!is_ordinary(&access->stamp) && is_ordinary(&old->write))
+    if (access->stamp.kind > CK_SIM_COPY && is_ordinary(&old->write))
         check_fenced(core, &old->write, address);
 }
 
@@ -115,6 +115,13 @@ void ck_sim_note_write(ck_sim_core *core, const ck_sim_access *access, uint32_t 
         if (bytes >= CHUNK_BYTES && !access->changes_nothing && at % CHUNK_BYTES == 0)
             core->shadow->halvings[chunk] = 0;
     }
+}
+
+void ck_sim_note_arrival(ck_sim_core *core, uint32_t address)
+{
+    ck_sim_stamp *stamp = &core->shadow->cells[0][address / CHUNK_BYTES].write;
+    stamp->time = core->now;
+    stamp->kind = CK_SIM_STORE;
 }
 
 void ck_sim_check_written(ck_sim_core *core, const ck_sim_access *access, uint32_t address)

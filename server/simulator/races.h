@@ -13,6 +13,7 @@
 typedef enum {
     CK_SIM_LOAD,
     CK_SIM_STORE,
+    CK_SIM_COPY,
     CK_SIM_BULK_LOAD,
     CK_SIM_BULK_STORE,
     CK_SIM_PRODUCT,
@@ -47,6 +48,9 @@ struct ck_sim_shadow *ck_sim_shadow_create(void);
 /* For ranges inside shared memory: an aligned power of two up to 16 bytes, or whole aligned runs of 16. */
 void ck_sim_note_read(ck_sim_core *core, const ck_sim_access *access, uint32_t address, uint32_t bytes);
 void ck_sim_note_write(ck_sim_core *core, const ck_sim_access *access, uint32_t address, uint32_t bytes);
+
+/* Turns the running unit's copy to these 16 bytes into a store that it has just made. */
+void ck_sim_note_arrival(ck_sim_core *core, uint32_t address);
 
 /* Checks as a read would, and leaves no stamp. */
 void ck_sim_check_written(ck_sim_core *core, const ck_sim_access *access, uint32_t address);

@@ -24,19 +24,19 @@ static int choose_plane(ck_sim_core *core)
 
 static inline int next_lane(const ck_sim_plane *plane)
 {
-    return plane->goes_down ? 31 - __builtin_clz(plane->ready_lanes) : __builtin_ctz(plane->ready_lanes);
+    return plane->goes_down ? 63 - __builtin_clzll(plane->ready_lanes) : __builtin_ctzll(plane->ready_lanes);
 }
 
 static inline const ck_fiber *take_lane(ck_sim_core *core, int number)
 {
     ck_sim_plane *plane = &core->planes[number];
     int lane = next_lane(plane);
-    plane->ready_lanes &= ~(1U << lane);
+    plane->ready_lanes &= ~(UINT64_C(1) << lane);
     if (plane->ready_lanes)
-        ck_fiber_prefetch(&core->units[number * CK_SIM_LANES + next_lane(plane)].fiber);
+        ck_fiber_prefetch(&core->units[number * core->lanes + next_lane(plane)].fiber);
     else
         core->ready_planes &= ~(1U << number);
-    core->unit = &core->units[number * CK_SIM_LANES + lane];
+    core->unit = &core->units[number * core->lanes + lane];
     core->launch.machine->unit.x = (unsigned)core->unit->number;
     return &core->unit->fiber;
 }
@@ -58,10 +58,10 @@ void ck_sim_block(ck_sim_core *core)
         ck_fiber_switch(self, &core->host);
 }
 
-void ck_sim_wake(ck_sim_core *core, int plane, uint32_t lanes)
+void ck_sim_wake(ck_sim_core *core, int plane, uint64_t lanes)
 {
     if (core->unit && plane == ck_sim_plane_number(core))
-        lanes &= ~(1U << core->unit->number % CK_SIM_LANES);
+        lanes &= ~(UINT64_C(1) << core->unit->lane);
     if (!lanes)
         return;
     core->planes[plane].ready_lanes |= lanes;
@@ -69,10 +69,15 @@ void ck_sim_wake(ck_sim_core *core, int plane, uint32_t lanes)
     core->ready_planes |= 1U << plane;
 }
 
+void ck_sim_wake_plane(ck_sim_core *core, int plane)
+{
+    ck_sim_wake(core, plane, UINT64_MAX >> (64 - core->lanes));
+}
+
 void ck_sim_wake_group(ck_sim_core *core, int group)
 {
     for (int plane = 0; plane < CK_SIM_GROUP_PLANES; plane++)
-        ck_sim_wake(core, group * CK_SIM_GROUP_PLANES + plane, UINT32_MAX);
+        ck_sim_wake_plane(core, group * CK_SIM_GROUP_PLANES + plane);
 }
 
 static inline bool meet(ck_sim_core *core, ck_sim_meeting *meeting, int size, const char *others)
@@ -95,7 +100,7 @@ static inline bool meet(ck_sim_core *core, ck_sim_meeting *meeting, int size, co
 
 bool ck_sim_meet_plane(ck_sim_core *core)
 {
-    return meet(core, &core->planes[ck_sim_plane_number(core)].meeting, CK_SIM_LANES, "lanes of its plane");
+    return meet(core, &core->planes[ck_sim_plane_number(core)].meeting, core->lanes, "lanes of its plane");
 }
 
 bool ck_sim_meet_group(ck_sim_core *core)

@@ -3,9 +3,11 @@
 
 #include "server/compiler/toolchain.h"
 #include "server/device/cuda/driver.h"
+#include "server/device/hip/runtime.h"
 
-/* It has a device for each CUDA target. Its cuGetErrorString gives the whole story of the latest failure. */
+/* They have a device for each target. Their error strings give the whole story of the latest failure. */
 extern const ck_cuda_driver ck_simulator_driver;
+extern const ck_hip_runtime ck_simulator_runtime;
 int ck_simulator_ordinal(const ck_target *target);
 
 bool ck_simulator_identity(ck_arena *arena, const char **identity, ck_error *error);

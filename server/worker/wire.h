@@ -10,8 +10,7 @@
 #define CK_WORKER_FLAG "--worker"
 
 enum {
-    CK_WORKER_SOCKET = 3,
-    CK_TOOLCHAIN_COUNT = CK_TOOLCHAIN_SIMULATOR + 1
+    CK_WORKER_SOCKET = 3
 };
 
 void ck_wire_put(ck_text *message, const void *data, size_t bytes);
@@ -51,9 +50,9 @@ void ck_artifact_write(ck_text *text, const ck_artifact *artifact);
 /* Points into the bytes, which must be aligned to 8. */
 bool ck_artifact_read(ck_bytes bytes, ck_artifact *artifact);
 
-/* A device worker starts by sending an outcome. Then it takes one turn at a time: jobs, each a run of commands
- * that ends with END_JOB. A command is two sections, a ck_command and its data. It answers with the bytes that
- * it read, a section for each command; a ck_turn_report; and an outcome. */
+/* A device worker starts by sending an outcome. Then it takes one turn at a time: jobs, each a run of
+ * commands that ends with END_JOB. A command is two sections, a ck_command and its data. It answers with the
+ * bytes that it read, a section for each command; a ck_turn_report; and an outcome. */
 typedef enum {
     CK_COMMAND_END_JOB,
     CK_COMMAND_CREATE_SLAB, /* its descriptor comes with the answer */
@@ -83,10 +82,10 @@ typedef struct {
     bool gathers;        /* the source is the storage of `view`, and the destination is dense */
     ck_device_place place;
     ck_device_place source;
-    int64_t bytes;       /* of the source */
+    int64_t bytes; /* of the source */
     int64_t file_offset;
-    int64_t module;      /* a slot: loading replaces what it held */
-    int64_t number;      /* a launch's tensors, or a seed */
+    int64_t module; /* a slot: loading replaces what it held */
+    int64_t number; /* a launch's tensors, or a seed */
     ck_view view;
 } ck_command;
 

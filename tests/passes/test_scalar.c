@@ -429,13 +429,15 @@ static void test_as_cpp(void **state)
     check_all(true);
 }
 
-/* The 8-bit floats have instructions of their own from sm_89 on. */
-static void test_as_cuda(void **state)
+/* Conversions differ most between targets: bf16 has instructions from sm_80 on, and 8-bit floats from sm_89.
+ */
+static void test_for_gpus(void **state)
 {
     (void)state;
-    ck_require_toolchain(CK_TOOLCHAIN_NVRTC);
-    static const char *const targets[] = {"sm_80", "sm_90a"};
+    static const char *const targets[] = {"sm_75", "sm_90a", "gfx90a"};
     for (size_t target = 0; target < CK_LENGTH(targets); target++) {
+        const ck_target *chip = ck_target_find(targets[target]);
+        ck_require_compiler(chip);
         CK_AUTO(ck_text) source = {0};
         ck_text_add(&source,
                     "extern \"C\" __global__ void pass0(const u64 *x, const u64 *y, u64 *result) {\n");
@@ -447,14 +449,15 @@ static void test_as_cuda(void **state)
         ck_text_add(&source, "}\n");
 
         CK_AUTO(ck_arena) arena = {0};
-        ck_program program = {.prelude = ck_embedded_text("prelude/scalar.h"),
+        CK_AUTO(ck_text) prelude = {0};
+        ck_target_write_prelude(chip, &prelude);
+        ck_program program = {.prelude = prelude.data,
                               .source = source.data,
                               .report = "{\"passes\": []}",
                               .plan = &(ck_plan){0}};
         ck_binary binary = {0};
         ck_error error;
-        if (!ck_toolchain_build(&arena, CK_TOOLCHAIN_NVRTC, ck_target_find(targets[target]), &program,
-                                &binary, &error))
+        if (!ck_toolchain_build(&arena, ck_toolchain_of(chip), chip, &program, &binary, &error))
             fail_msg("%s", error.message);
         assert_true(binary.bytes > 0);
     }
@@ -518,7 +521,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_as_c),
         cmocka_unit_test(test_as_cpp),
-        cmocka_unit_test(test_as_cuda),
+        cmocka_unit_test(test_for_gpus),
         cmocka_unit_test(test_constants_keep_their_bits_and_size),
         cmocka_unit_test(test_ranges_shorten_the_spelling),
     };

@@ -1,4 +1,4 @@
-/* The CUDA device's own code, over the simulator's driver. */
+/* The CUDA and HIP devices' own code, over the simulator's tables of calls. */
 #include <string.h>
 #include <unistd.h>
 
@@ -13,7 +13,8 @@ static const char STORE_CUBES[] = "extern \"C\" __global__ void __launch_bounds_
 
 static const struct {
     const char *name;
-} unknown_ids[] = {{"gpu"}, {"cuda:"}, {"cuda:-1"}, {"cuda:0x"}, {"sim:"}, {"sim:cpu"}, {"sim:sm_90"}};
+} unknown_ids[] = {{"gpu"},  {"cuda:"},   {"cuda:-1"},   {"cuda:0x"},
+                   {"sim:"}, {"sim:cpu"}, {"sim:sm_91"}, {"hip:"}};
 
 static void test_unknown_id(void **state)
 {
@@ -33,10 +34,19 @@ static void test_gpus_are_listed_or_their_lack_is_explained(void **state)
         assert_non_null(ck_target_find(first.target));
 }
 
+static const struct {
+    const char *name;
+} devices[] = {{"sim:sm_80"}, {"sim:gfx942"}};
+
+static const char *device_of(const ck_rig *rig)
+{
+    return *(const char *const *)rig->row;
+}
+
 static void test_a_slab_outlives_its_device(void **state)
 {
     ck_rig *rig = *state;
-    ck_rig_open(rig, "sim:sm_90a", 0, 0, 0);
+    ck_rig_open(rig, device_of(rig), 0, 0, 0);
     const ck_device_calls *calls = rig->device->calls;
     uint64_t first = rig->slab.address;
     ck_rig_assert_ok(rig, calls->write(rig->device, first, "abcdefgh", 8, &rig->error) &&
@@ -46,7 +56,7 @@ static void test_a_slab_outlives_its_device(void **state)
     calls->slab_release(rig->device, &rig->slab);
     calls->close(rig->device);
 
-    rig->device = ck_device_open("sim:sm_90a", &rig->error);
+    rig->device = ck_device_open(device_of(rig), &rig->error);
     char bytes[8];
     ck_rig_assert_ok(
         rig, rig->device &&
@@ -58,7 +68,7 @@ static void test_a_slab_outlives_its_device(void **state)
 static void test_refusals_leave_the_device_usable(void **state)
 {
     ck_rig *rig = *state;
-    ck_rig_open(rig, "sim:sm_80", 0, 0, 0);
+    ck_rig_open(rig, device_of(rig), 0, 0, 0);
     const ck_device_calls *calls = rig->device->calls;
     ck_slab slab;
     assert_false(calls->slab_create(rig->device, UINT64_C(1) << 50, &slab, &rig->error));
@@ -77,7 +87,7 @@ static void test_refusals_leave_the_device_usable(void **state)
 static void test_a_fault_fails_every_later_call(void **state)
 {
     ck_rig *rig = *state;
-    ck_rig_open(rig, "sim:sm_80", 2, 64, 0);
+    ck_rig_open(rig, device_of(rig), 2, 64, 0);
     ck_rig_pass(rig, ck_rig_tensor_add(rig, CK_I32, 1, 1)->address);
     assert_false(ck_rig_run(rig, STORE_CUBES));
     ck_error later = {0};
@@ -89,7 +99,7 @@ static void test_a_fault_fails_every_later_call(void **state)
 static void test_passes_run_in_order_with_their_own_steps(void **state)
 {
     ck_rig *rig = *state;
-    ck_rig_open(rig, "sim:sm_80", 7, 64, 0);
+    ck_rig_open(rig, device_of(rig), 7, 64, 0);
     const ck_rig_tensor *counts = ck_rig_tensor_add(rig, CK_I32, 7, 1);
     ck_rig_pass(rig, counts->address);
     ck_plan *plan = ck_arena_allocate(&rig->arena, ck_plan_bytes(&(ck_plan){.pass_count = 2}));
@@ -154,17 +164,26 @@ static const struct chip {
     int major;
     int minor;
     int shared_kib;
+    bool is_portable;
     const char *target;
 } chips[] = {
-    {"T4", 7, 5, 64, "none"},       {"A100", 8, 0, 163, "sm_80"},  {"Orin", 8, 7, 163, "sm_86"},
-    {"L40", 8, 9, 99, "sm_89"},     {"H100", 9, 0, 227, "sm_90a"}, {"a later 9", 9, 1, 227, "none"},
-    {"B300", 10, 3, 227, "sm_100"}, {"GB10", 12, 1, 99, "sm_120"}, {"a small 10", 10, 1, 99, "none"},
+    {"V100", 7, 0, 96, false, "none"},
+    {"T4", 7, 5, 64, false, "sm_75"},
+    {"A100", 8, 0, 163, false, "sm_80"},
+    {"Orin", 8, 7, 163, false, "sm_87"},
+    {"L40", 8, 9, 99, false, "sm_89"},
+    {"H100", 9, 0, 227, false, "sm_90a"},
+    {"H100 on the portable path", 9, 0, 227, true, "sm_90"},
+    {"a later 9", 9, 1, 227, false, "sm_90"},
+    {"B300", 10, 3, 227, true, "sm_103"},
+    {"GB10", 12, 1, 99, false, "sm_121"},
+    {"a small 10", 10, 1, 99, false, "none"},
 };
 
 static void test_chip(void **state)
 {
     const struct chip *row = ((ck_rig *)*state)->row;
-    const ck_target *target = ck_cuda_target(row->major, row->minor, row->shared_kib << 10);
+    const ck_target *target = ck_cuda_target(row->major, row->minor, row->shared_kib << 10, row->is_portable);
     assert_string_equal(target ? target->name : "none", row->target);
 }
 #endif
@@ -173,13 +192,13 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         CK_RIG_TEST(test_gpus_are_listed_or_their_lack_is_explained),
-        CK_RIG_TEST(test_a_slab_outlives_its_device),
-        CK_RIG_TEST(test_refusals_leave_the_device_usable),
-        CK_RIG_TEST(test_a_fault_fails_every_later_call),
-        CK_RIG_TEST(test_passes_run_in_order_with_their_own_steps),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     failures += CK_RIG_RUN_ROWS(test_unknown_id, unknown_ids);
+    failures += CK_RIG_RUN_ROWS(test_a_slab_outlives_its_device, devices);
+    failures += CK_RIG_RUN_ROWS(test_refusals_leave_the_device_usable, devices);
+    failures += CK_RIG_RUN_ROWS(test_a_fault_fails_every_later_call, devices);
+    failures += CK_RIG_RUN_ROWS(test_passes_run_in_order_with_their_own_steps, devices);
     failures += CK_RIG_RUN_ROWS(test_launch, launches);
 #ifdef CK_HAVE_CUDA
     failures += CK_RIG_RUN_ROWS(test_chip, chips);

@@ -1,4 +1,4 @@
-/* The primitives that every NVIDIA target has. */
+/* The primitives that every GPU has, and mma.sync. */
 #include <math.h>
 #include <string.h>
 
@@ -26,7 +26,8 @@ static bool run_reverse(ck_rig *rig, const char *device, ck_edit edit, bool *is_
 
 static const struct {
     const char *name;
-} devices[] = {{"sim:sm_80"}, {"sim:sm_86"}, {"sim:sm_89"}, {"sim:sm_90a"}, {"sim:sm_100"}, {"sim:sm_120"}};
+} devices[] = {{"sim:sm_75"},  {"sim:sm_80"},  {"sim:sm_90"},  {"sim:sm_90a"},
+               {"sim:sm_121"}, {"sim:gfx90a"}, {"sim:gfx1100"}};
 
 static void test_reverse(void **state)
 {
@@ -114,34 +115,37 @@ static void test_liberty(void **state)
 
 /* ---- Shuffles, votes and atomics */
 
-enum {
-    PLANE_VALUES = 2 * 96
-};
-
-static bool run_planes(ck_rig *rig, ck_edit edit)
+static bool run_planes(ck_rig *rig, const char *target, ck_edit edit)
 {
-    ck_rig_open(rig, "sim:sm_80", 2, 96, 96);
-    ck_rig_pass(rig, ck_rig_tensor_add(rig, CK_I32, PLANE_VALUES, 1)->address);
-    ck_rig_pass(rig, ck_rig_tensor_add(rig, CK_I64, PLANE_VALUES, 4)->address);
+    int units = 3 * ck_target_find(target)->plane_dim;
+    ck_rig_open(rig, ck_arena_format(&rig->arena, "sim:%s", target), 2, units, units);
+    ck_rig_pass(rig, ck_rig_tensor_add(rig, CK_I32, 2 * units, 1)->address);
+    ck_rig_pass(rig, ck_rig_tensor_add(rig, CK_I64, 2 * units, 4)->address);
     ck_rig_tensor *totals = ck_rig_tensor_add(rig, CK_I32, 3, 1);
     memset(totals->host, 0, 3 * sizeof(int32_t));
     ck_rig_pass(rig, totals->address);
     return ck_rig_run(rig, ck_rig_source(rig, "planes", "", edit));
 }
 
+static const struct {
+    const char *name;
+} plane_targets[] = {{"sm_80"}, {"gfx942"}, {"gfx1100"}};
+
 static void test_shuffles_votes_and_atomics(void **state)
 {
     ck_rig *rig = *state;
-    ck_rig_assert_ok(rig, run_planes(rig, (ck_edit){0}));
+    const char *target = *(const char *const *)rig->row;
+    int lanes = ck_target_find(target)->plane_dim;
+    ck_rig_assert_ok(rig, run_planes(rig, target, (ck_edit){0}));
     int64_t totals[3] = {0};
-    for (int index = 0; index < PLANE_VALUES; index++) {
-        int first = index / 32 * 32;
-        int64_t neighbour = (int64_t)ck_rig_get(&rig->tensors[0], first + (index + 1) % 32);
+    for (int index = 0; index < rig->tensors[0].rows; index++) {
+        int first = index / lanes * lanes;
+        int64_t neighbour = (int64_t)ck_rig_get(&rig->tensors[0], first + (index + 1) % lanes);
         int64_t expected[4] = {0, 0, neighbour, neighbour};
-        for (int lane = 0; lane < 32; lane++) {
+        for (int lane = 0; lane < lanes; lane++) {
             int64_t value = (int64_t)ck_rig_get(&rig->tensors[0], first + lane);
             expected[0] += value;
-            expected[1] |= (value & 1) << lane;
+            expected[1] |= (int64_t)((uint64_t)(value & 1) << lane);
         }
         assert_memory_equal(rig->tensors[1].host + index * sizeof expected, expected, sizeof expected);
         totals[0] += neighbour;
@@ -156,11 +160,11 @@ static const ck_mistake plane_mistakes[] = {
     {"a dropped sync_plane", {"sync_plane();", ""}, "race on shared byte"},
     {"a shuffle for a sync_plane", {"sync_plane();", "shuffle(value, 0);"}, "race on shared byte"},
     {"a value that is not uniform",
-     {"threadIdx.x / 32", "threadIdx.x / 16"},
+     {"threadIdx.x / PLANE_LANES", "threadIdx.x / 16"},
      "the lanes disagree on the value"},
     {"a shuffle that some lanes skip", {"sum += shuffle_xor", "if (lane) sum += shuffle_xor"}, "divergence"},
     {"lanes that end before a vote",
-     {"const u32 odd", "if (lane > 20) return;\nconst u32 odd"},
+     {"const Lanes odd", "if (lane > 20) return;\nconst Lanes odd"},
      "wait at ballot"},
     {"an atomic past the end", {"totals + 2", "totals + 3"}, "out of bounds: a global atomic"},
 };
@@ -169,7 +173,7 @@ static void test_plane_mistake(void **state)
 {
     ck_rig *rig = *state;
     const ck_mistake *mistake = rig->row;
-    ck_rig_assert_caught(rig, mistake, run_planes(rig, mistake->edit), true);
+    ck_rig_assert_caught(rig, mistake, run_planes(rig, "sm_80", mistake->edit), true);
 }
 
 /* ---- Arithmetic */
@@ -230,7 +234,6 @@ static void test_plane_product(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        CK_RIG_TEST(test_shuffles_votes_and_atomics),
         CK_RIG_TEST(test_approximations_use_much_of_their_allowance),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
@@ -238,6 +241,7 @@ int main(void)
     failures += CK_RIG_RUN_ROWS(test_reverse_mistake, reverse_mistakes);
     failures += CK_RIG_RUN_ROWS(test_poison, poisons);
     failures += CK_RIG_RUN_ROWS(test_liberty, liberties);
+    failures += CK_RIG_RUN_ROWS(test_shuffles_votes_and_atomics, plane_targets);
     failures += CK_RIG_RUN_ROWS(test_plane_mistake, plane_mistakes);
     failures += CK_RIG_RUN_ROWS(test_plane_product, products);
     return failures;

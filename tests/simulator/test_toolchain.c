@@ -8,18 +8,26 @@
 #include "tests/simulator/rig.h"
 #include "tests/support/require.h"
 
-static bool build(ck_rig *rig, ck_toolchain toolchain, const char *source, ck_binary *binary)
+static bool build_with(ck_rig *rig, ck_toolchain toolchain, const ck_target *target, const char *source,
+                       ck_binary *binary)
 {
-    bool is_cpu = toolchain == CK_TOOLCHAIN_CPU;
-    ck_program program = {.prelude =
-                              ck_arena_format(&rig->arena, "%s%s%s", ck_embedded_text("prelude/scalar.h"),
-                                              is_cpu ? "" : ck_embedded_text("prelude/cuda.cuh"),
-                                              is_cpu ? "" : ck_embedded_text("prelude/hopper.cuh")),
+    CK_AUTO(ck_text) prelude = {0};
+    if (toolchain == CK_TOOLCHAIN_CPU)
+        ck_text_add(&prelude, ck_embedded_text("prelude/scalar.h"));
+    else
+        ck_target_write_prelude(target, &prelude);
+    ck_program program = {.prelude = ck_text_string(&prelude),
                           .source = source,
                           .report = "{\"passes\":[{\"scope\":\"cube\"}]}",
                           .plan = rig->plan};
-    return ck_toolchain_build(&rig->arena, toolchain, ck_target_find(is_cpu ? "cpu" : "sm_90a"), &program,
-                              binary, &rig->error);
+    return ck_toolchain_build(&rig->arena, toolchain, target, &program, binary, &rig->error);
+}
+
+static bool build(ck_rig *rig, const char *target_name, const char *source, ck_binary *binary)
+{
+    const ck_target *target = ck_target_find(target_name);
+    ck_require_compiler(target);
+    return build_with(rig, ck_toolchain_of(target), target, source, binary);
 }
 
 static double reported(const ck_binary *binary, const char *name)
@@ -35,8 +43,7 @@ static void test_the_cpu_compiler_keeps_exact_arithmetic(void **state)
 {
     ck_rig *rig = *state;
     ck_binary binary;
-    ck_rig_assert_ok(rig,
-                     build(rig, CK_TOOLCHAIN_CPU, "f32 rest(f32 a, f32 b) { return a * a - b; }", &binary));
+    ck_rig_assert_ok(rig, build(rig, "cpu", "f32 rest(f32 a, f32 b) { return a * a - b; }", &binary));
     ck_shared_object object;
     ck_rig_assert_ok(rig, ck_shared_object_open(&object, binary.data, binary.bytes, &rig->error));
     float (*rest)(float, float) = (float (*)(float, float))dlsym(object.library, "rest");
@@ -61,11 +68,13 @@ static void test_a_missing_compiler_says_what_to_install(void **state)
 static const struct toolchain {
     const char *name;
     ck_toolchain toolchain;
+    const char *target;
     const char *identity;
 } toolchains[] = {
-    {"cc", CK_TOOLCHAIN_CPU, "cc -x c "},
-    {"NVRTC", CK_TOOLCHAIN_NVRTC, "nvrtc 1"},
-    {"c++", CK_TOOLCHAIN_SIMULATOR, "c++ -x c++ "},
+    {"cc", CK_TOOLCHAIN_CPU, "cpu", "cc -x c "},
+    {"NVRTC", CK_TOOLCHAIN_NVRTC, "sm_90a", "nvrtc 1"},
+    {"hiprtc", CK_TOOLCHAIN_HIPRTC, "gfx90a", "hiprtc "},
+    {"c++", CK_TOOLCHAIN_SIMULATOR, "sm_90a", "c++ -x c++ "},
 };
 
 static void test_identity_and_rejection(void **state)
@@ -81,30 +90,33 @@ static void test_identity_and_rejection(void **state)
     assert_memory_equal(first, row->identity, strlen(row->identity));
 
     ck_binary binary;
-    assert_false(build(rig, row->toolchain, "int value = nowhere_declared;", &binary));
+    assert_false(build_with(rig, row->toolchain, ck_target_find(row->target), "int value = nowhere_declared;",
+                            &binary));
     ck_rig_assert_error(&rig->error, CK_ERROR_INTERNAL, "nowhere_declared");
 }
 
-/* What the simulator is tested on must be real CUDA too. */
+/* What the simulator is tested on must be real CUDA and HIP too. */
 static const struct kernel {
     const char *name;
-    const char *definitions;
+    const char *target;
+    ck_dtype type; /* of its product, if it has one */
 } kernels[] = {
-    {"reverse", ""},
-    {"planes", ""},
-    {"approximate", ""},
-    {"transpose", ""},
-    {"plane_product", "#define TYPE MATRIX_I8\ntypedef i32 Sum;\n#define RIGHT_ROWS_ARE_K 0"},
+    {"reverse", "sm_90a", CK_F16},     {"reverse", "gfx90a", CK_F16},     {"planes", "sm_75", CK_F16},
+    {"planes", "gfx90a", CK_F16},      {"planes", "gfx1100", CK_F16},     {"approximate", "sm_75", CK_F16},
+    {"approximate", "gfx90a", CK_F16}, {"transpose", "sm_90a", CK_F16},   {"copies", "sm_80", CK_F16},
+    {"plane_product", "sm_80", CK_I8}, {"wide_product", "gfx90a", CK_I8}, {"wide_product", "gfx90a", CK_F16},
+    {"wide_product", "gfx942", CK_I8},
 };
 
-static void test_nvrtc_builds(void **state)
+static void test_the_vendor_builds(void **state)
 {
     ck_rig *rig = *state;
     const struct kernel *row = rig->row;
-    ck_require_toolchain(CK_TOOLCHAIN_NVRTC);
     ck_binary binary;
-    const char *source = ck_rig_source(rig, row->name, row->definitions, (ck_edit){0});
-    ck_rig_assert_ok(rig, build(rig, CK_TOOLCHAIN_NVRTC, source, &binary));
+    const char *definitions =
+        ck_arena_format(&rig->arena, "%s#define RIGHT_ROWS_ARE_K 0", ck_rig_define_type(rig, row->type));
+    const char *source = ck_rig_source(rig, row->name, definitions, (ck_edit){0});
+    ck_rig_assert_ok(rig, build(rig, row->target, source, &binary));
     assert_memory_equal(binary.data, "\177ELF", 4);
     assert_true(reported(&binary, "registers") > 0 && reported(&binary, "spill_bytes") == 0);
     assert_non_null(strstr(binary.report, "\"scope\":\"cube\""));
@@ -114,7 +126,6 @@ static void test_nvrtc_builds(void **state)
 static void test_nvrtc_reports_spills(void **state)
 {
     ck_rig *rig = *state;
-    ck_require_toolchain(CK_TOOLCHAIN_NVRTC);
     const char *source =
         "extern \"C\" __global__ void __launch_bounds__(1024, 2) pass0(f32 *data) {"
         "    f32 held[64];"
@@ -123,17 +134,42 @@ static void test_nvrtc_reports_spills(void **state)
         "    UNROLL for (int i = 0; i < 64; i++) data[i * 1024 + 1023 - threadIdx.x] = held[i];"
         "}";
     ck_binary binary;
-    ck_rig_assert_ok(rig, build(rig, CK_TOOLCHAIN_NVRTC, source, &binary));
+    ck_rig_assert_ok(rig, build(rig, "sm_90a", source, &binary));
     assert_true(reported(&binary, "registers") == 32 && reported(&binary, "spill_bytes") > 0);
+}
+
+static void test_hiprtc_reports_spills(void **state)
+{
+    ck_rig *rig = *state;
+    const char *source = "extern \"C\" __global__ void __launch_bounds__(64) first(f32 *data) { *data = 0; }"
+                         "extern \"C\" __global__ void __launch_bounds__(1024) pass0(volatile f32 *data) {"
+                         "    f32 held[160];"
+                         "    UNROLL for (int i = 0; i < 160; i++) held[i] = *data;"
+                         "    UNROLL for (int i = 0; i < 160; i++) *data = held[i];"
+                         "}";
+    ck_binary binary;
+    ck_rig_assert_ok(rig, build(rig, "gfx90a", source, &binary));
+    assert_true(reported(&binary, "registers") == 128);
+    assert_true(reported(&binary, "spill_bytes") >= 32 * 4 && reported(&binary, "stack_bytes") >= 32 * 4);
+}
+
+static void test_hiprtc_is_not_given_a_target_that_would_crash_it(void **state)
+{
+    ck_rig *rig = *state;
+    ck_require_toolchain(CK_TOOLCHAIN_HIPRTC);
+    ck_target future = {.name = "gfx9999", .family = CK_FAMILY_HIP, .plane_dim = 64, .first_rocm = 9901};
+    ck_binary binary;
+    assert_false(build_with(rig, CK_TOOLCHAIN_HIPRTC, &future, "", &binary));
+    ck_rig_assert_error(&rig->error, CK_ERROR_UNSUPPORTED,
+                        "cannot compile for gfx9999: install 99.1 or later");
 }
 
 static void test_nvrtc_reports_ignored_register_counts(void **state)
 {
     ck_rig *rig = *state;
-    ck_require_toolchain(CK_TOOLCHAIN_NVRTC);
     ck_binary binary;
     const char *source = "extern \"C\" __global__ void pass0() { registers_give_up<40>(); }";
-    ck_rig_assert_ok(rig, build(rig, CK_TOOLCHAIN_NVRTC, source, &binary));
+    ck_rig_assert_ok(rig, build(rig, "sm_90a", source, &binary));
     assert_non_null(strstr(binary.report, "\"warnings\":[\"(C75"));
 }
 
@@ -152,7 +188,8 @@ static void test_each_pass_gets_its_own_part_of_the_report(void **state)
         "ptxas info    : Function properties for pass1\n"
         "ptxas         .     0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads\n"
         "ptxas info    : Used 24 registers, used 0 barriers\n";
-    assert_string_equal(ck_assembler_report_merge(&rig->arena, "{\"passes\":[{},{}]}", plan, log),
+    ck_binary binary = {.log = log, .report = "{\"passes\":[{},{}]}"};
+    assert_string_equal(ck_assembler_report_merge(&rig->arena, plan, &binary, ck_assembler_log_read),
                         "{\"passes\":[{\"registers\":24,\"spill_bytes\":0,\"stack_bytes\":0,\"warnings\":[]},"
                         "{\"registers\":168,\"spill_bytes\":20,\"stack_bytes\":16,\"warnings\":"
                         "[\"(C7514) Potential Performance Loss: serialized in the function 'pass10'\"]}]}");
@@ -160,11 +197,17 @@ static void test_each_pass_gets_its_own_part_of_the_report(void **state)
 
 static const struct twins {
     const char *name;
-    const char *simulated;
+    const char *simulated; /* beside simulator/gpu.h */
 } preludes[] = {
+    {"prelude/gpu.cuh", "prelude/simulator/gpu.h"},
     {"prelude/cuda.cuh", "prelude/simulator/cuda.h"},
+    {"prelude/hip.cuh", "prelude/simulator/hip.h"},
     {"prelude/hopper.cuh", "prelude/simulator/hopper.h"},
 };
+
+/* Only the preludes themselves call these. */
+static const char HELPERS[] =
+    " atomic_extreme( compare_and_swap( *shared_pointer( trade_words( add_byte_products(";
 
 static void test_every_primitive_is_simulated(void **state)
 {
@@ -176,8 +219,8 @@ static void test_every_primitive_is_simulated(void **state)
         size_t length = strcspn(at, "(") + 1;
         const char *name = memrchr(at, ' ', length);
         name = ck_arena_copy(&rig->arena, name, (size_t)(at + length - name));
-        bool is_helper = strcmp(name, " atomic_extreme(") == 0;
-        if (!is_helper && !strstr(ck_embedded_text(row->simulated), name))
+        if (!strstr(HELPERS, name) && !strstr(ck_embedded_text("prelude/simulator/gpu.h"), name) &&
+            !strstr(ck_embedded_text(row->simulated), name))
             fail_msg("%s lacks%s)", row->simulated, name);
     }
     assert_true(count > 10);
@@ -189,12 +232,14 @@ int main(void)
         CK_RIG_TEST(test_the_cpu_compiler_keeps_exact_arithmetic),
         CK_RIG_TEST(test_a_missing_compiler_says_what_to_install),
         CK_RIG_TEST(test_nvrtc_reports_spills),
+        CK_RIG_TEST(test_hiprtc_reports_spills),
+        CK_RIG_TEST(test_hiprtc_is_not_given_a_target_that_would_crash_it),
         CK_RIG_TEST(test_nvrtc_reports_ignored_register_counts),
         CK_RIG_TEST(test_each_pass_gets_its_own_part_of_the_report),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     failures += CK_RIG_RUN_ROWS(test_identity_and_rejection, toolchains);
-    failures += CK_RIG_RUN_ROWS(test_nvrtc_builds, kernels);
+    failures += CK_RIG_RUN_ROWS(test_the_vendor_builds, kernels);
     failures += CK_RIG_RUN_ROWS(test_every_primitive_is_simulated, preludes);
     return failures;
 }

@@ -23,7 +23,7 @@ void ck_trial_release(ck_trial *trial)
 
 static const ck_target *find_target(const char *device)
 {
-    if (strncmp(device, "cuda:", 5) != 0)
+    if (strncmp(device, "cuda:", 5) != 0 && strncmp(device, "hip:", 4) != 0)
         return ck_target_find(strncmp(device, "sim:", 4) == 0 ? device + 4 : device);
     ck_device_info gpus[16];
     ck_error why_none;

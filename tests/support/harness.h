@@ -73,7 +73,7 @@ typedef struct {
 void ck_trial_release(ck_trial *trial);
 
 /* Parses, binds and fills the tensors. `device` is an id ("cpu", "sim:sm_90a", "cuda:0"), or a bare target
- * ("sm_90a"), which can be built with NVRTC but not run. */
+ * ("sm_90a"), which can be built with its real compiler but not run. */
 bool ck_trial_bind(ck_trial *trial, const char *device, const char *params, const char *tensors);
 /* The same with no memory behind the tensors, so that any shape can be compiled. Nothing can be run. */
 bool ck_trial_bind_shapes(ck_trial *trial, const char *device, const char *params, const char *tensors);

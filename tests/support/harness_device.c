@@ -51,8 +51,10 @@ bool ck_trial_compile(ck_trial *trial)
 
 static ck_toolchain toolchain_of(const char *device)
 {
-    if (strcmp(device, "cpu") == 0)
-        return CK_TOOLCHAIN_CPU;
+    if (ck_target_find(device))
+        return ck_toolchain_of(ck_target_find(device));
+    if (strncmp(device, "hip:", 4) == 0)
+        return CK_TOOLCHAIN_HIPRTC;
     return strncmp(device, "sim:", 4) == 0 ? CK_TOOLCHAIN_SIMULATOR : CK_TOOLCHAIN_NVRTC;
 }
 
@@ -130,7 +132,10 @@ bool ck_trial_check(ck_trial *trial)
 
 void ck_trial_require(const char *device)
 {
-    ck_require_toolchain(toolchain_of(device));
+    if (ck_target_find(device))
+        ck_require_compiler(ck_target_find(device));
+    else
+        ck_require_toolchain(toolchain_of(device));
 }
 
 /* Of the table that is being run. */

@@ -9,7 +9,7 @@
  * Call it before the test allocates anything: a skip does not return. */
 static inline void ck_require_toolchain(ck_toolchain toolchain)
 {
-    static bool was_found[CK_TOOLCHAIN_SIMULATOR + 1];
+    static bool was_found[CK_TOOLCHAIN_COUNT];
     if (was_found[toolchain])
         return;
     ck_arena arena = {0};
@@ -21,6 +21,18 @@ static inline void ck_require_toolchain(ck_toolchain toolchain)
         return;
     if (getenv("CUBEK_REQUIRE_NVRTC") || error.kind != CK_ERROR_UNSUPPORTED)
         fail_msg("%s", error.message);
+    print_message("%s\n", error.message);
+    skip();
+}
+
+/* The same for a target's real compiler. A release that is too old for the target skips the test in CI too.
+ */
+static inline void ck_require_compiler(const ck_target *target)
+{
+    ck_require_toolchain(ck_toolchain_of(target));
+    ck_error error = {0};
+    if (ck_toolchain_knows(ck_toolchain_of(target), target, &error))
+        return;
     print_message("%s\n", error.message);
     skip();
 }

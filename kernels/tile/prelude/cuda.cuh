@@ -1,45 +1,8 @@
-// The primitives of every NVIDIA target. It follows scalar.h. Generated code reaches memory and other units
-// only through these, so that the simulator can stand in for them. Shared memory is addressed by byte offset.
+// The primitives that NVIDIA's targets have in their own way. It stands between scalar.h and gpu.cuh.
 
-#define UNROLL _Pragma("unroll")
-#define UNROLL_SOME _Pragma("unroll 4")
-#define UNROLL_NONE _Pragma("unroll 1")
+// ---- Atomics
 
-// Follows each declaration that has no initial value. The simulator poisons the registers.
-template <class T> FN void undefined(T &)
-{
-}
-
-template <class T, int N> struct alignas(sizeof(T) * N) Vector {
-    T elements[N];
-};
-
-// ---- Global memory. N elements move as one access of at most 16 bytes, aligned to its size.
-
-template <class T> FN T load_global(const T *from)
-{
-    return *from;
-}
-
-template <class T> FN void store_global(T *to, T value)
-{
-    *to = value;
-}
-
-template <int N, class T> FN void load_global_vector(T *to, const T *from)
-{
-    const Vector<T, N> vector = *(const Vector<T, N> *)from;
-    UNROLL for (int i = 0; i < N; i++) to[i] = vector.elements[i];
-}
-
-template <int N, class T> FN void store_global_vector(T *to, const T *from)
-{
-    Vector<T, N> vector;
-    UNROLL for (int i = 0; i < N; i++) vector.elements[i] = from[i];
-    *(Vector<T, N> *)to = vector;
-}
-
-// For i32, u32, i64, u64, f32 and f64. Minima and maxima of floats keep a NaN.
+// For i32, u32, i64, u64, f32 and f64.
 template <class T> FN void atomic_add(T *to, T value)
 {
     atomicAdd(to, value);
@@ -60,38 +23,9 @@ template <class T> FN void atomic_max(T *to, T value)
     atomicMax(to, value);
 }
 
-template <class Bits, bool LEAST, class T> FN void atomic_extreme(T *to, T value)
+template <class Bits> FN Bits compare_and_swap(Bits *to, Bits expected, Bits value)
 {
-    Bits seen = *(volatile Bits *)to;
-    for (;;) {
-        const T old = *(const T *)&seen;
-        if (old != old || (LEAST ? old <= value : old >= value))
-            return;
-        const Bits before = atomicCAS((Bits *)to, seen, *(const Bits *)&value);
-        if (before == seen)
-            return;
-        seen = before;
-    }
-}
-
-FN void atomic_min(f32 *to, f32 value)
-{
-    atomic_extreme<u32, true>(to, value);
-}
-
-FN void atomic_min(f64 *to, f64 value)
-{
-    atomic_extreme<u64, true>(to, value);
-}
-
-FN void atomic_max(f32 *to, f32 value)
-{
-    atomic_extreme<u32, false>(to, value);
-}
-
-FN void atomic_max(f64 *to, f64 value)
-{
-    atomic_extreme<u64, false>(to, value);
+    return atomicCAS(to, expected, value);
 }
 
 // ---- Shared memory. The 128-byte swizzle repeats every 1024 bytes, so the base is a multiple of that.
@@ -102,24 +36,27 @@ FN u32 shared_base()
     return (u32)__cvta_generic_to_shared(shared_memory);
 }
 
-template <class T> FN T load_shared(u32 from)
+template <class T> FN T *shared_pointer(u32 address)
 {
-    return *(const T *)__cvta_shared_to_generic(from);
+    return (T *)__cvta_shared_to_generic(address);
 }
 
-template <class T> FN void store_shared(u32 to, T value)
+// Starts to copy 16 bytes, aligned at both ends. The first `bytes` are read, and the rest become zeros.
+FN void copy_async(u32 to, const void *from, u32 bytes)
 {
-    *(T *)__cvta_shared_to_generic(to) = value;
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
 }
 
-template <int N, class T> FN void load_shared_vector(T *to, u32 from)
+// Makes a batch, perhaps empty, of this unit's copies since the last one.
+FN void copies_commit()
 {
-    load_global_vector<N>(to, (const T *)__cvta_shared_to_generic(from));
+    asm volatile("cp.async.commit_group;" ::: "memory");
 }
 
-template <int N, class T> FN void store_shared_vector(u32 to, const T *from)
+// Returns when all but this unit's last PENDING batches are in. Other units see them after a barrier.
+template <int PENDING> FN void copies_wait()
 {
-    store_global_vector<N>((T *)__cvta_shared_to_generic(to), from);
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
 // ---- Planes and cubes. All 32 lanes take part in each of these.
@@ -146,9 +83,16 @@ template <class T> FN T shuffle_xor(T value, u32 lanes)
     return (T)__shfl_xor_sync(~0u, +value, lanes);
 }
 
-FN u32 ballot(bool value)
+typedef u32 Lanes;
+
+FN Lanes ballot(bool value)
 {
     return __ballot_sync(~0u, value);
+}
+
+FN i32 first_lane(Lanes lanes)
+{
+    return __ffs(lanes) - 1;
 }
 
 // For a value that the lanes agree on: tells the compiler so. The simulator checks it.
@@ -162,16 +106,24 @@ template <class T> FN T uniform(T value)
 // Two floats rounded into one word.
 FN u32 pack_bf16(f32 low, f32 high)
 {
+#if __CUDA_ARCH__ >= 800
     u32 word;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
     return word;
+#else
+    return bf16_from_f32(low) | (u32)bf16_from_f32(high) << 16;
+#endif
 }
 
 FN u32 pack_f16(f32 low, f32 high)
 {
+#if __CUDA_ARCH__ >= 800
     u32 word;
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
     return word;
+#else
+    return f16_from_f32(low) | (u32)f16_from_f32(high) << 16;
+#endif
 }
 
 // These three are only for results that end in 16 bits or fewer. They flush subnormal numbers to zero.
@@ -195,13 +147,6 @@ FN f32 approximate_tanh(f32 value)
 }
 
 // ---- Matrices across a plane
-
-enum MatrixType {
-    MATRIX_F16,
-    MATRIX_BF16,
-    MATRIX_I8,
-    MATRIX_U8
-};
 
 // Four 8 x 8 matrices of 16-bit elements. Lane l gives the address of row l % 8 of matrix l / 8, and gets
 // row l / 4, columns l % 4 * 2 and the next, of each matrix or of its transpose.

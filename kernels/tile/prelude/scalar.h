@@ -1,5 +1,5 @@
 // Element types, and the operations on single elements that C has no exact operator for. It compiles as C11,
-// as C++17 and as CUDA for sm_80 and later, and no input to any function is undefined.
+// as C++17, as CUDA and as HIP, and no input to any function is undefined.
 //
 // On the host, conversions, minima, maxima and rounding have no branches, so loops over them vectorise under
 // -fno-trapping-math -fno-math-errno.
@@ -10,8 +10,13 @@
 #define INF_F32 __int_as_float(0x7f800000)
 #define NAN_F32 __int_as_float(0x7fffffff)
 #else
+#ifdef __HIP__
+#define FN __device__ inline __attribute__((always_inline))
+#define MATH(name) library_##name
+#else
 #define FN static inline
 #define MATH(name) __builtin_##name
+#endif
 #define INF_F32 __builtin_inff()
 #define NAN_F32 __builtin_nanf("")
 #endif
@@ -154,7 +159,7 @@ FN i32 clamp_i32(i32 x, i32 low, i32 high)
 
 FLOAT_EXTREMES(f64, u64)
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) && __CUDA_ARCH__ >= 800
 FN f32 min_f32(f32 a, f32 b)
 {
     asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
@@ -166,11 +171,18 @@ FN f32 max_f32(f32 a, f32 b)
     asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
     return a;
 }
-
-UNARY_FN(f32, rsqrt_f32, f32, rsqrtf(x))
-UNARY_FN(f64, rsqrt_f64, f64, rsqrt(x))
+#elif defined(__HIP__)
+// The instructions put -0 below +0.
+BINARY_FN(f32, min_f32, __builtin_isunordered(a, b) ? NAN_F32 : __builtin_fminf(a, b))
+BINARY_FN(f32, max_f32, __builtin_isunordered(a, b) ? NAN_F32 : __builtin_fmaxf(a, b))
 #else
 FLOAT_EXTREMES(f32, u32)
+#endif
+
+#if defined(__CUDACC__) || defined(__HIP__)
+UNARY_FN(f32, rsqrt_f32, f32, MATH(rsqrtf)(x))
+UNARY_FN(f64, rsqrt_f64, f64, MATH(rsqrt)(x))
+#else
 UNARY_FN(f32, rsqrt_f32, f32, 1 / __builtin_sqrtf(x))
 UNARY_FN(f64, rsqrt_f64, f64, 1 / __builtin_sqrt(x))
 #endif
@@ -297,18 +309,24 @@ UNARY_FN(f32, f32_from_bf16, bf16, f32_of_bits((u32)x << 16))
         return result;                                                            \
     }
 
-CONVERSION(bf16, f32, "cvt.rn.bf16.f32", "=h", "f")
 CONVERSION(f16, f32, "cvt.rn.f16.f32", "=h", "f")
 CONVERSION(f32, f16, "cvt.f32.f16", "=f", "h")
+#elif defined(__HIP__)
+UNARY_FN(f16, f16_from_f32, f32, __builtin_bit_cast(f16, (_Float16)x))
+UNARY_FN(f32, f32_from_f16, f16, __builtin_bit_cast(_Float16, x))
+#else
+UNARY_FN(f16, f16_from_f32, f32, (f16)encode_narrow(x, 16, 10, 15, 0x7c00))
+UNARY_FN(f32, f32_from_f16, f16, decode_narrow(x, 16, 10, 15, 0x7c00))
+#endif
+
+#if defined(__CUDACC__) && __CUDA_ARCH__ >= 800
+CONVERSION(bf16, f32, "cvt.rn.bf16.f32", "=h", "f")
 #else
 FN bf16 bf16_from_f32(f32 x)
 {
     const u32 bits = bits_of_f32(x);
     return (bf16)(x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
-
-UNARY_FN(f16, f16_from_f32, f32, (f16)encode_narrow(x, 16, 10, 15, 0x7c00))
-UNARY_FN(f32, f32_from_f16, f16, decode_narrow(x, 16, 10, 15, 0x7c00))
 #endif
 
 UNARY_FN(f32, f32_from_e5m2, e5m2, f32_from_f16((f16)(x << 8)))

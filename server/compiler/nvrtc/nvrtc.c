@@ -4,19 +4,24 @@
 #include <nvrtc.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "server/compiler/assembler_report.h"
+#include "server/compiler/rocm.h"
 
-#define NVRTC_CALLS(X)        \
-    X(nvrtcVersion)           \
-    X(nvrtcGetErrorString)    \
-    X(nvrtcCreateProgram)     \
-    X(nvrtcCompileProgram)    \
-    X(nvrtcGetProgramLogSize) \
-    X(nvrtcGetProgramLog)     \
-    X(nvrtcGetCUBINSize)      \
-    X(nvrtcGetCUBIN)          \
+#define NVRTC_CALLS(X)           \
+    X(nvrtcVersion)              \
+    X(nvrtcGetNumSupportedArchs) \
+    X(nvrtcGetSupportedArchs)    \
+    X(nvrtcGetErrorString)       \
+    X(nvrtcCreateProgram)        \
+    X(nvrtcCompileProgram)       \
+    X(nvrtcGetProgramLogSize)    \
+    X(nvrtcGetProgramLog)        \
+    X(nvrtcGetCUBINSize)         \
+    X(nvrtcGetCUBIN)             \
     X(nvrtcDestroyProgram)
 
 #define AS_FIELD(name) __typeof__(name) *(name);
@@ -49,6 +54,7 @@ static void open_builtins(void)
 
 static void open_once(void)
 {
+    ck_rocm_claim_libraries();
     void *on_path = dlopen(CK_NVRTC_SONAME, RTLD_LAZY);
     void *library = on_path ? on_path : dlopen(CK_NVRTC_FOLDER "/" CK_NVRTC_SONAME, RTLD_LAZY);
     if (!library || !find_calls(library)) {
@@ -85,6 +91,23 @@ bool ck_nvrtc_identity(ck_arena *arena, const char **identity, ck_error *error)
     return true;
 }
 
+bool ck_nvrtc_knows(const ck_target *target, ck_error *error)
+{
+    if (!open_nvrtc(error))
+        return false;
+    CK_AUTO(ck_arena) arena = {0};
+    int count = 0;
+    nvrtc.nvrtcGetNumSupportedArchs(&count);
+    int *capabilities = CK_NEW_ARRAY(&arena, int, count);
+    nvrtc.nvrtcGetSupportedArchs(capabilities);
+    for (int at = 0; at < count; at++) {
+        if (capabilities[at] == strtol(target->name + strlen("sm_"), NULL, 10))
+            return true;
+    }
+    return ck_fail(error, CK_ERROR_UNSUPPORTED, "NVRTC %d.%d cannot compile for %s: install a later one",
+                   nvrtc.major, nvrtc.minor, target->name);
+}
+
 static const char *take_log(ck_arena *arena, nvrtcProgram compilation)
 {
     size_t bytes = 0;
@@ -117,10 +140,6 @@ static bool compile(ck_arena *arena, nvrtcProgram compilation, const ck_target *
     binary->log = take_log(arena, compilation);
     if (result == NVRTC_SUCCESS)
         result = take_cubin(arena, compilation, binary);
-    if (result == NVRTC_ERROR_INVALID_OPTION)
-        return ck_fail(error, CK_ERROR_UNSUPPORTED,
-                       "NVRTC %d.%d cannot compile for %s: install a later one (%s)", nvrtc.major,
-                       nvrtc.minor, target->name, binary->log);
     if (result != NVRTC_SUCCESS)
         return ck_fail(error, CK_ERROR_INTERNAL,
                        "NVRTC rejected generated code (%s): %s\nTo repeat it: nvcc -cubin %s %s kernel.cu",
@@ -131,7 +150,7 @@ static bool compile(ck_arena *arena, nvrtcProgram compilation, const ck_target *
 bool ck_nvrtc_build(ck_arena *arena, const ck_target *target, const ck_program *program, ck_binary *binary,
                     ck_error *error)
 {
-    if (!open_nvrtc(error))
+    if (!ck_nvrtc_knows(target, error))
         return false;
     const char *source = ck_arena_format(arena, "%s%s", program->prelude, program->source);
     nvrtcProgram compilation = NULL;
@@ -141,6 +160,6 @@ bool ck_nvrtc_build(ck_arena *arena, const ck_target *target, const ck_program *
     bool compiled = compile(arena, compilation, target, binary, error);
     nvrtc.nvrtcDestroyProgram(&compilation);
     if (compiled)
-        binary->report = ck_assembler_report_merge(arena, program->report, program->plan, binary->log);
+        binary->report = ck_assembler_report_merge(arena, program->plan, binary, ck_assembler_log_read);
     return compiled;
 }

@@ -8,5 +8,6 @@ ck_device *ck_cuda_device_open(const ck_cuda_driver *driver, int ordinal, ck_err
 int ck_cuda_device_list(const ck_cuda_driver *driver, ck_device_info *devices, int capacity,
                         ck_error *why_none);
 
-/* The latest target whose binaries run on a chip of that compute capability and shared memory, or NULL. */
-const ck_target *ck_cuda_target(int major, int minor, int shared_bytes);
+/* The latest target whose binaries run on a chip of that compute capability and shared memory, or NULL. A
+ * portable one has only the instructions of sm_80. */
+const ck_target *ck_cuda_target(int major, int minor, int shared_bytes, bool is_portable);

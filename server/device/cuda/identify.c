@@ -1,9 +1,9 @@
 /* Which GPUs there are, and which target each runs. None of this makes a context. */
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "server/device/cuda/internal.h"
+#include "server/device/gpu.h"
 
 /* A binary runs on later chips of its major version, unless a suffix (sm_90a) ties it to one chip. */
 static bool runs_on(const ck_target *target, int major, int minor)
@@ -13,12 +13,12 @@ static bool runs_on(const ck_target *target, int major, int minor)
     return capability / 10 == major && (*suffix ? capability % 10 == minor : capability % 10 <= minor);
 }
 
-const ck_target *ck_cuda_target(int major, int minor, int shared_bytes)
+const ck_target *ck_cuda_target(int major, int minor, int shared_bytes, bool is_portable)
 {
     const ck_target *latest = NULL;
     for (const ck_target *target = ck_targets; target->name; target++) {
         if (target->family == CK_FAMILY_CUDA && runs_on(target, major, minor) &&
-            target->shared_bytes <= shared_bytes)
+            target->shared_bytes <= shared_bytes && !(is_portable && target->has_group_matrix))
             latest = target;
     }
     return latest;
@@ -40,7 +40,7 @@ static int attribute(const ck_cuda_driver *driver, CUdevice handle, CUdevice_att
 bool ck_cuda_identify(const ck_cuda_driver *driver, int ordinal, CUdevice *handle, ck_device_info *info,
                       ck_error *error)
 {
-    *info = (ck_device_info){.toolchain = driver->permit ? CK_TOOLCHAIN_SIMULATOR : CK_TOOLCHAIN_NVRTC};
+    *info = (ck_device_info){0};
     size_t memory_bytes = 0;
     if (!CK_CUDA(driver, error, cuDeviceGet, handle, ordinal) ||
         !CK_CUDA(driver, error, cuDeviceGetName, info->name, (int)sizeof info->name, *handle) ||
@@ -49,8 +49,10 @@ bool ck_cuda_identify(const ck_cuda_driver *driver, int ordinal, CUdevice *handl
 
     int major = attribute(driver, *handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
     int minor = attribute(driver, *handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-    const ck_target *target = ck_cuda_target(
-        major, minor, attribute(driver, *handle, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
+    int shared_bytes = attribute(driver, *handle, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+    /* A simulated device is named after its target, and keeps it. */
+    bool is_portable = getenv(CK_PORTABLE_GPU_VARIABLE) && !driver->permit;
+    const ck_target *target = ck_cuda_target(major, minor, shared_bytes, is_portable);
     if (!target)
         return ck_fail(error, CK_ERROR_UNSUPPORTED, "no target runs on the %s, of compute capability %d.%d",
                        info->name, major, minor);
@@ -58,11 +60,7 @@ bool ck_cuda_identify(const ck_cuda_driver *driver, int ordinal, CUdevice *handl
         return ck_fail(error, CK_ERROR_UNSUPPORTED,
                        "the driver cannot share the memory of the %s through file descriptors", info->name);
 
-    if (info->toolchain == CK_TOOLCHAIN_SIMULATOR)
-        snprintf(info->id, sizeof info->id, "sim:%s", target->name);
-    else
-        snprintf(info->id, sizeof info->id, "cuda:%d", ordinal);
-    snprintf(info->target, sizeof info->target, "%s", target->name);
+    ck_gpu_name(info, driver->permit ? NULL : "cuda", ordinal, target);
     info->memory_bytes = memory_bytes;
     info->cores = attribute(driver, *handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     return true;

@@ -34,13 +34,18 @@ typedef struct {
     void (*sync_plane)(int line);
     void (*sync_units)(int line, unsigned barrier, unsigned units);
     void (*shuffle)(int line, void *value, unsigned bytes, unsigned lane);
-    unsigned (*ballot)(int line, int value);
+    unsigned long long (*ballot)(int line, int value);
     void (*uniform)(int line, const void *value, unsigned bytes);
     void (*set_registers)(int line, int count, int takes);
 
     void (*load_matrices)(int line, unsigned *to, unsigned from, int transposes);
     void (*store_matrices)(int line, unsigned to, const unsigned *from);
     void (*plane_product)(int line, const ck_sim_product *product, const unsigned *right);
+    void (*wide_product)(int line, const ck_sim_product *product, const unsigned *right);
+
+    void (*copy_async)(int line, unsigned to, const void *from, unsigned bytes);
+    void (*copies_commit)(int line);
+    void (*copies_wait)(int line, int pending);
 
     void (*barrier_init)(int line, unsigned barrier, unsigned arrivals);
     void (*barrier_arrive)(int line, unsigned barrier, unsigned expected_bytes);

@@ -1,0 +1,93 @@
+// The primitives that are alike on every GPU. It follows scalar.h and the vendor's own: cuda.cuh or hip.cuh.
+// Generated code reaches memory and other units only through primitives, so that the simulator can stand in.
+
+// Follows each declaration that has no initial value. The simulator poisons the registers.
+template <class T> FN void undefined(T &)
+{
+}
+
+template <class T, int N> struct alignas(sizeof(T) * N) Vector {
+    T elements[N];
+};
+
+// ---- Global memory. N elements move as one access of at most 16 bytes, aligned to its size.
+
+template <class T> FN T load_global(const T *from)
+{
+    return *from;
+}
+
+template <class T> FN void store_global(T *to, T value)
+{
+    *to = value;
+}
+
+template <int N, class T> FN void load_global_vector(T *to, const T *from)
+{
+    const Vector<T, N> vector = *(const Vector<T, N> *)from;
+    UNROLL for (int i = 0; i < N; i++) to[i] = vector.elements[i];
+}
+
+template <int N, class T> FN void store_global_vector(T *to, const T *from)
+{
+    Vector<T, N> vector;
+    UNROLL for (int i = 0; i < N; i++) vector.elements[i] = from[i];
+    *(Vector<T, N> *)to = vector;
+}
+
+// Minima and maxima of floats keep a NaN.
+template <class Bits, bool LEAST, class T> FN void atomic_extreme(T *to, T value)
+{
+    Bits seen = *(volatile Bits *)to;
+    for (;;) {
+        const T old = *(const T *)&seen;
+        if (old != old || (LEAST ? old <= value : old >= value))
+            return;
+        const Bits before = compare_and_swap((Bits *)to, seen, *(const Bits *)&value);
+        if (before == seen)
+            return;
+        seen = before;
+    }
+}
+
+FN void atomic_min(f32 *to, f32 value)
+{
+    atomic_extreme<u32, true>(to, value);
+}
+
+FN void atomic_min(f64 *to, f64 value)
+{
+    atomic_extreme<u64, true>(to, value);
+}
+
+FN void atomic_max(f32 *to, f32 value)
+{
+    atomic_extreme<u32, false>(to, value);
+}
+
+FN void atomic_max(f64 *to, f64 value)
+{
+    atomic_extreme<u64, false>(to, value);
+}
+
+// ---- Shared memory is addressed by byte offset, from shared_base() on.
+
+template <class T> FN T load_shared(u32 from)
+{
+    return *shared_pointer<T>(from);
+}
+
+template <class T> FN void store_shared(u32 to, T value)
+{
+    *shared_pointer<T>(to) = value;
+}
+
+template <int N, class T> FN void load_shared_vector(T *to, u32 from)
+{
+    load_global_vector<N>(to, shared_pointer<T>(from));
+}
+
+template <int N, class T> FN void store_shared_vector(u32 to, const T *from)
+{
+    store_global_vector<N>(shared_pointer<T>(to), from);
+}

@@ -1,0 +1,34 @@
+/* What the files of the HIP device share. */
+#pragma once
+
+#include "server/device/hip/hip_device.h"
+
+typedef struct {
+    ck_device base;
+    const ck_hip_runtime *runtime;
+    int ordinal;
+    bool exports_memory;
+    void *stream;
+    void *timer_events[2];
+} ck_hip_device;
+
+/* Every call starts with this, since a process may have several devices open. */
+static inline ck_hip_device *ck_hip_enter(ck_device *device)
+{
+    ck_hip_device *hip = (ck_hip_device *)device;
+    hip->runtime->hipSetDevice(hip->ordinal);
+    return hip;
+}
+
+static inline void *ck_hip_pointer(uint64_t address)
+{
+    return (void *)(uintptr_t)address;
+}
+
+/* identify.c */
+bool ck_hip_identify(ck_hip_device *hip, ck_error *error);
+
+/* slabs.c */
+bool ck_hip_slab_create(ck_device *device, uint64_t bytes, ck_slab *slab, ck_error *error);
+bool ck_hip_slab_import(ck_device *device, int descriptor, uint64_t bytes, ck_slab *slab, ck_error *error);
+void ck_hip_slab_release(ck_device *device, ck_slab *slab);

@@ -1,0 +1,127 @@
+/* What differs between ROCm's releases, and what is declared here against what AMD installs. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/device/hip/hip_device.h"
+#include "tests/simulator/rig.h"
+#include "tests/support/require.h"
+
+#if __has_include(<hip/hip_runtime_api.h>)
+#define __HIP_PLATFORM_AMD__
+#include <hip/hip_runtime_api.h>
+#endif
+
+static void test_declarations_agree_with_the_installed_headers(void **state)
+{
+    (void)state;
+#ifdef HIP_VERSION_MAJOR
+#define ASSERT_CONSTANT(id, name, value) assert_int_equal(CK_HIP_##id, name);
+    CK_HIP_CONSTANTS(ASSERT_CONSTANT)
+    assert_true(sizeof(hipDeviceProp_t) <= sizeof(ck_hip_properties));
+    assert_int_equal(sizeof(hipMemAccessDesc), sizeof(ck_hip_access));
+    assert_int_equal(offsetof(hipMemAccessDesc, flags), offsetof(ck_hip_access, flags));
+    assert_int_equal(offsetof(hipMemLocation, id), offsetof(ck_hip_location, ordinal));
+#if HIP_VERSION_MAJOR >= 6
+    assert_int_equal(offsetof(hipDeviceProp_t, gcnArchName),
+                     offsetof(ck_hip_properties, second.architecture));
+    assert_int_equal(hipDeviceAttributeVirtualMemoryManagementSupported, CK_HIP_HAS_VIRTUAL_MEMORY);
+    assert_int_equal(sizeof(hipMemAllocationProp), sizeof(ck_hip_allocation));
+    assert_int_equal(offsetof(hipMemAllocationProp, type), offsetof(ck_hip_allocation, type));
+    assert_int_equal(offsetof(hipMemAllocationProp, location), offsetof(ck_hip_allocation, location));
+#else
+    assert_int_equal(offsetof(hipDeviceProp_t, gcnArchName), offsetof(ck_hip_properties, first.architecture));
+#endif
+#else
+    skip();
+#endif
+}
+
+static void test_the_installed_runtime_has_every_call(void **state)
+{
+    ck_rig *rig = *state;
+    ck_require_toolchain(CK_TOOLCHAIN_HIPRTC);
+    const ck_hip_runtime *runtime = ck_hip_runtime_open(&rig->error);
+    ck_rig_assert_ok(rig, runtime != NULL);
+    assert_in_range(ck_hip_release(runtime), 500, 799);
+    assert_null(ck_device_open("hip:9999", &rig->error));
+    assert_true(rig->error.kind == CK_ERROR_UNSUPPORTED || rig->error.kind == CK_ERROR_NOT_FOUND);
+}
+
+static const struct release {
+    const char *name;
+    bool exports;
+} releases[] = {{"5.2", false}, {"6.0", false}, {"6.1", false}, {"6.2", true}, {"7.0", true}, {"7.1", true}};
+
+static void test_release(void **state)
+{
+    ck_rig *rig = *state;
+    const struct release *row = rig->row;
+    setenv("CUBEK_SIMULATOR_ROCM", row->name, true);
+    ck_rig_open(rig, "sim:gfx90a", 0, 0, 0);
+    assert_string_equal(rig->device->info.target, "gfx90a");
+    assert_int_equal(rig->slab.descriptor >= 0, row->exports);
+    const ck_device_calls *calls = rig->device->calls;
+    ck_rig_assert_ok(rig, calls->write(rig->device, rig->slab.address, "kept", 4, &rig->error));
+    if (row->exports) {
+        int descriptor = dup(rig->slab.descriptor);
+        calls->slab_release(rig->device, &rig->slab);
+        ck_rig_assert_ok(
+            rig, calls->slab_import(rig->device, descriptor, CK_SLAB_GRAIN_BYTES, &rig->slab, &rig->error));
+    }
+    char bytes[4];
+    ck_rig_assert_ok(rig, calls->read(rig->device, bytes, rig->slab.address, sizeof bytes, &rig->error));
+    assert_memory_equal(bytes, "kept", sizeof bytes);
+
+    ck_slab slab;
+    assert_false(calls->slab_create(rig->device, UINT64_C(1) << 50, &slab, &rig->error));
+    assert_int_equal(rig->error.kind, CK_ERROR_LIMIT);
+}
+
+static void test_a_launch_has_fewer_than_2_to_the_32_units(void **state)
+{
+    ck_rig *rig = *state;
+    ck_rig_open(rig, "sim:gfx942", 1 << 24, 256, 0);
+    assert_false(ck_rig_run(rig, "extern \"C\" __global__ void __launch_bounds__(256) pass0() {}"));
+    ck_rig_assert_error(&rig->error, CK_ERROR_LIMIT, "may have 16777215 cubes");
+}
+
+static void test_there_is_one_barrier(void **state)
+{
+    ck_rig *rig = *state;
+    ck_rig_open(rig, "sim:gfx942", 1, 128, 0);
+    assert_false(ck_rig_run(
+        rig, "extern \"C\" __global__ void __launch_bounds__(128) pass0() { sync_units(0, 64); }"));
+    ck_rig_assert_error(&rig->error, CK_ERROR_DEVICE_LOST, "gfx942 has only barrier 0, for all");
+}
+
+static const struct product {
+    const char *name;
+    ck_dtype type;
+} products[] = {{"f16", CK_F16}, {"bf16", CK_BF16}, {"i8", CK_I8}};
+
+static void test_wide_product(void **state)
+{
+    ck_rig *rig = *state;
+    ck_dtype type = ((const struct product *)rig->row)->type;
+    ck_rig_open(rig, "sim:gfx942", 1, 64, 0);
+    for (int side = 0; side < 2; side++)
+        ck_rig_pass(rig, ck_rig_tensor_add(rig, type, 16, 32 / ck_dtypes[type].bytes)->address);
+    const ck_rig_tensor *sum = ck_rig_tensor_add(rig, ck_is_float(type) ? CK_F32 : CK_I32, 16, 16);
+    ck_rig_pass(rig, sum->address);
+    const char *source = ck_rig_source(rig, "wide_product", ck_rig_define_type(rig, type), (ck_edit){0});
+    ck_rig_assert_ok(rig, ck_rig_run(rig, source));
+    assert_true(ck_rig_is_product(sum, &rig->tensors[0], false, &rig->tensors[1], false));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_declarations_agree_with_the_installed_headers),
+        CK_RIG_TEST(test_the_installed_runtime_has_every_call),
+        CK_RIG_TEST(test_a_launch_has_fewer_than_2_to_the_32_units),
+        CK_RIG_TEST(test_there_is_one_barrier),
+    };
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    failures += CK_RIG_RUN_ROWS(test_wide_product, products);
+    return failures + CK_RIG_RUN_ROWS(test_release, releases);
+}
