@@ -67,5 +67,7 @@ if(CUBEK_HAVE_CUDA)
     PRIVATE CK_NVRTC_SONAME="${CUBEK_NVRTC_SONAME}" CK_NVRTC_FOLDER="${CUBEK_NVRTC_FOLDER}")
 endif()
 
+add_subdirectory(clients)
+
 enable_testing()
 add_subdirectory(tests)

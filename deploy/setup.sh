@@ -37,7 +37,8 @@ python_environment() {
 # Takes cmake's options. The daemon runs gcc for CPU kernels and g++ for the simulator's.
 configure() {
     install_packages gcc g++ libc6-dev cmake ninja-build pkg-config \
-        libuv1-dev libcjson-dev libsqlite3-dev libsodium-dev libcmocka-dev
+        libuv1-dev libcjson-dev libsqlite3-dev libsodium-dev libcmocka-dev \
+        libpng-dev libturbojpeg0-dev libexif-dev
     local generator=(-G Ninja)
     [[ ! -f $build/CMakeCache.txt ]] || generator=()
     cmake -B "$build" "${generator[@]}" "$@"

@@ -1,0 +1,25 @@
+include(GNUInstallDirs)
+
+# cubek-client holds its own copy of libcubek, so that it runs from wherever it is put.
+cubek_library(cubek_static c)
+target_link_libraries(cubek_static PUBLIC cubek_protocol)
+
+add_library(cubek SHARED $<TARGET_OBJECTS:cubek_static>)
+target_link_libraries(cubek PRIVATE cubek_protocol)
+target_include_directories(cubek INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/c> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_options(cubek PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/c/cubek.map)
+set_target_properties(cubek PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} PUBLIC_HEADER c/cubek.h)
+
+pkg_check_modules(IMAGES REQUIRED IMPORTED_TARGET libpng libturbojpeg libexif)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(cubek-client ${cli_sources})
+target_link_libraries(cubek-client PRIVATE cubek_static cubek_codegen PkgConfig::IMAGES Threads::Threads)
+
+file(RELATIVE_PATH prefix_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+configure_file(c/cubek.pc.in cubek.pc @ONLY)
+install(TARGETS cubek-client)
+install(TARGETS cubek EXPORT cubek-config)
+install(EXPORT cubek-config NAMESPACE cubek:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/cubek)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/cubek.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

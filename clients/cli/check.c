@@ -1,0 +1,46 @@
+#include "clients/cli/check.h"
+
+#include <string.h>
+
+#include "clients/cli/host.h"
+#include "codegen/reference/reference.h"
+
+static bool compare_output(const ck_host_call *call, ck_output *output, ck_error *error)
+{
+    const ck_view *actual = &output->array.view;
+    for (int index = 0; index < call->binding.tensor_count; index++) {
+        const ck_view *expected = &call->binding.tensors[index].view;
+        if (strcmp(call->binding.tensors[index].name, output->name) != 0 ||
+            expected->dtype != actual->dtype || expected->rank != actual->rank ||
+            memcmp(expected->shape, actual->shape, sizeof(int64_t) * (size_t)actual->rank) != 0)
+            continue;
+        ck_tolerance tolerance;
+        if (!ck_tolerance_find(&call->instance, actual->dtype, &tolerance, error))
+            return false;
+        output->agrees =
+            ck_compare((ck_host_tensor){actual, output->array.data},
+                       (ck_host_tensor){expected, call->storages[index]}, &tolerance, &output->difference);
+        return true;
+    }
+    return ck_fail(
+        error, CK_ERROR_INTERNAL,
+        "the reference evaluator gives '%s' another type or shape; is the daemon of another version?",
+        output->name);
+}
+
+bool ck_check_outputs(const ck_request *request, const char *target_name, ck_output *outputs,
+                      int output_count, ck_error *error)
+{
+    const ck_target *target = ck_target_find(target_name);
+    if (!target)
+        return ck_fail(error, CK_ERROR_UNSUPPORTED, "--check does not know the target '%s'", target_name);
+    CK_AUTO(ck_arena) arena = {0};
+    ck_host_call call;
+    if (!ck_host_call_bind(&arena, request, target, &call, error) ||
+        !ck_reference_run(&call.instance, call.binding.words, error))
+        return false;
+    for (int index = 0; index < output_count; index++)
+        if (!compare_output(&call, &outputs[index], error))
+            return false;
+    return true;
+}

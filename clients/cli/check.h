@@ -1,0 +1,18 @@
+/* `run --check`: the same request on the reference evaluator, in this process. */
+#pragma once
+
+#include "clients/cli/request.h"
+#include "codegen/reference/compare.h"
+
+typedef struct {
+    const char *name;
+    ck_array array;   /* row-major, as the daemon gave it */
+    const char *path; /* where it is to be saved, or NULL */
+
+    bool agrees; /* this and the next are set by ck_check_outputs */
+    ck_difference difference;
+} ck_output;
+
+/* False only when the reference could not be had. It may overwrite the request's tensors that are outputs. */
+bool ck_check_outputs(const ck_request *request, const char *target_name, ck_output *outputs,
+                      int output_count, ck_error *error);

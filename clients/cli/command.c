@@ -1,0 +1,130 @@
+#include "clients/cli/command.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "clients/c/message.h"
+#include "clients/cli/print.h"
+#include "clients/cli/progress.h"
+#include "clients/cli/request.h"
+#include "clients/cli/start.h"
+#include "protocol/json.h"
+
+static void print_error_json(const cubek_error *error)
+{
+    cJSON *json = cJSON_CreateObject();
+    cJSON *fields = cJSON_AddObjectToObject(json, "error");
+    cJSON_AddStringToObject(fields, "kind", error->kind);
+    cJSON_AddStringToObject(fields, "message", error->message);
+    if (error->pointer[0])
+        cJSON_AddStringToObject(fields, "pointer", error->pointer);
+    if (error->column)
+        cJSON_AddNumberToObject(fields, "column", error->column);
+    ck_print_json(json);
+    cJSON_Delete(json);
+}
+
+ck_exit_status ck_report_refusal(const ck_options *options, const ck_request *request,
+                                 const cubek_error *error)
+{
+    CK_AUTO(ck_text) text = {0};
+    if (request)
+        ck_request_explain(request, (ck_location){error->pointer, error->column}, error->message, &text);
+    else
+        ck_text_add(&text, error->message);
+    ck_progress_end();
+    fflush(stdout);
+    fprintf(stderr, "cubek-client: %s\n", ck_text_string(&text));
+    if (options->is_json)
+        print_error_json(error);
+    return strcmp(error->kind, "connection") == 0 ? CK_EXIT_NO_DAEMON : CK_EXIT_FAILURE;
+}
+
+ck_exit_status ck_report(const ck_options *options, const ck_request *request, const ck_error *error)
+{
+    cubek_error exported;
+    ck_error_export(error, &exported);
+    return ck_report_refusal(options, request, &exported);
+}
+
+static double now_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static cubek_reply *call(cubek_connection *connection, const char *method, const ck_request *request,
+                         cubek_error *error)
+{
+    if (!request)
+        return cubek_call(connection, method, NULL, NULL, 0, error);
+    CK_AUTO(ck_arena) arena = {0};
+    CK_AUTO(ck_text) params = {0};
+    ck_json_write(&params, request->params);
+    cubek_tensor *tensors = CK_NEW_ARRAY(&arena, cubek_tensor, request->tensor_count);
+    for (int index = 0; index < request->tensor_count; index++) {
+        const ck_array *array = &request->tensors[index].array;
+        tensors[index] = (cubek_tensor){.name = request->tensors[index].name,
+                                        .dtype = ck_dtypes[array->view.dtype].name,
+                                        .rank = array->view.rank,
+                                        .strides = array->view.strides,
+                                        .data = array->data};
+        memcpy(tensors[index].shape, array->view.shape, sizeof array->view.shape);
+    }
+    return cubek_call(connection, method, params.data, tensors, (size_t)request->tensor_count, error);
+}
+
+ck_exit_status ck_ask(const ck_options *options, const char *method, const ck_request *request,
+                      ck_answer *answer)
+{
+    cubek_error error;
+    struct sockaddr_un address;
+    cubek_connection *connection = ck_connect_or_start(options->socket, &address, &error);
+    if (!connection)
+        return ck_report_refusal(options, NULL, &error);
+    if (request && request->waiting_words)
+        ck_progress_show("%s", request->waiting_words);
+    double start_seconds = now_seconds();
+    answer->reply = call(connection, method, request, &error);
+    answer->seconds = now_seconds() - start_seconds;
+    ck_progress_end();
+    cubek_disconnect(connection);
+    if (!answer->reply)
+        return ck_report_refusal(options, request, &error);
+
+    const char *result = cubek_reply_json(answer->reply);
+    ck_error cause;
+    answer->result = ck_json_parse(result, strlen(result), NULL, &cause);
+    return answer->result ? CK_EXIT_SUCCESS : ck_report(options, NULL, &cause);
+}
+
+ck_exit_status ck_ask_with(const ck_options *options, const char *method, cJSON *params, ck_answer *answer)
+{
+    CK_AUTO(ck_request) request = {.params = params};
+    return ck_ask(options, method, &request, answer);
+}
+
+void ck_answer_release(ck_answer *answer)
+{
+    cubek_reply_free(answer->reply);
+    cJSON_Delete(answer->result);
+    *answer = (ck_answer){0};
+}
+
+bool ck_tile_size_parse(const char *text, ck_tile_size *tile, ck_error *error)
+{
+    enum {
+        MOST_SIDE = 1024
+    };
+    char *end = NULL;
+    long rows = strtol(text, &end, 10);
+    long columns = *end && strchr("xX,", *end) ? strtol(end + 1, &end, 10) : 0;
+    if (*end || rows < 1 || columns < 1 || rows > MOST_SIDE || columns > MOST_SIDE)
+        return ck_refuse(error, "a tile is ROWSxCOLUMNS, each from 1 to %d, as in 16x8; not '%s'", MOST_SIDE,
+                         text);
+    *tile = (ck_tile_size){(int)rows, (int)columns};
+    return true;
+}
