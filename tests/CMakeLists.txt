@@ -41,6 +41,6 @@ cubek_tests(base cubek_base)
 
 cubek_tests(protocol cubek_protocol)
 
-cubek_tests(frontend cubek_codegen)
+cubek_tests(frontend cubek_harness)
 
 cubek_tests(passes cubek_harness)

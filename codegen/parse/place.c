@@ -84,9 +84,12 @@ void ck_suggestion_offer(ck_suggestion *suggestion, const char *candidate)
     int distance = distance_between(suggestion->word, word_length, candidate, length);
     int64_t longer = ck_max(word_length, length);
     int64_t allowed = longer == 1 ? 1 : 2 * ck_max(longer / 3, 1);
-    if (distance > 0 && distance <= allowed && (!suggestion->nearest || distance < suggestion->distance)) {
+    /* Among equals, one of the word's own length is the likelier: "form" was "from", not "for". */
+    int remoteness = 2 * distance + (length != word_length);
+    if (distance > 0 && distance <= allowed &&
+        (!suggestion->nearest || remoteness < suggestion->remoteness)) {
         suggestion->nearest = candidate;
-        suggestion->distance = distance;
+        suggestion->remoteness = remoteness;
     }
 }
 

@@ -26,7 +26,7 @@ void ck_place_error(ck_error *error, ck_error_kind kind, const ck_place *place, 
 typedef struct {
     const char *word;
     const char *nearest;
-    int distance;
+    int remoteness;
 } ck_suggestion;
 
 void ck_suggestion_offer(ck_suggestion *suggestion, const char *candidate);
