@@ -1,9 +1,134 @@
+/* The GPU back end: lowers a pass, schedules it, and emits it with as many stages as fit. */
 #include "codegen/backend.h"
+
+#include "codegen/gpu/emit/emitter.h"
+#include "codegen/gpu/lower/lower.h"
+#include "codegen/passes/passes.h"
+
+enum {
+    MOST_TILE_ELEMENTS = 1 << 24,
+    USUAL_STAGES = 4,
+    MOST_STAGES = 16,
+    STORE_PANELS = 2
+};
+
+static void lower(ck_schedule *schedule)
+{
+    ck_pass *pass = schedule->pass;
+    schedule->approximates = ck_pass_allows_approximation(pass);
+    ck_pass_narrow(pass);
+    for (ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if (node->op == CK_OP_ACCUMULATE) {
+            node->type = node->variable->type;
+            node->axes = node->variable->axes;
+        }
+    }
+    ck_lower_plain_dots(pass, schedule->scope == CK_SCOPE_UNIT);
+    ck_lower_masks(pass);
+    ck_pass_sweep(pass);
+    if (schedule->approximates) {
+        ck_lower_scales(pass);
+        ck_pass_sweep(pass);
+    }
+}
+
+static bool stores_in_bulk(const ck_schedule *schedule)
+{
+    for (const ck_node *node = schedule->pass->body.first; node; node = ck_node_following(node)) {
+        if (ck_scheduled(schedule, node)->bulk)
+            return true;
+    }
+    return false;
+}
+
+static void report_schedule(const ck_schedule *schedule, const ck_generated *generated, int stages)
+{
+    static const char *const scopes[] = {
+        [CK_SCOPE_UNIT] = "unit", [CK_SCOPE_PLANE] = "plane", [CK_SCOPE_CUBE] = "cube"};
+    cJSON_AddStringToObject(schedule->report, "scope", scopes[schedule->scope]);
+    cJSON_AddNumberToObject(schedule->report, "planes", schedule->planes);
+    cJSON_AddNumberToObject(schedule->report, "stages", stages);
+    cJSON_AddNumberToObject(schedule->report, "units", generated->plan->units);
+    cJSON_AddNumberToObject(schedule->report, "shared_bytes", generated->plan->shared_bytes);
+    if (schedule->pass->stages > stages)
+        ck_schedule_note(schedule, "declined", "%d stages: %s", schedule->pass->stages,
+                         schedule->rings ? "they do not fit in shared memory" : "only TMA loads are staged");
+    if (!schedule->store_panels && stores_in_bulk(schedule))
+        ck_schedule_note(schedule, "declined", "TMA stores: their buffers do not fit in shared memory");
+}
+
+/* What is short of room gives up stages down to two, and then the stores' buffers. */
+static bool emit_what_fits(ck_schedule *schedule, ck_generated *generated, const char **needs)
+{
+    int wanted = schedule->pass->stages ? (int)ck_min(schedule->pass->stages, MOST_STAGES) : USUAL_STAGES;
+    int stages = schedule->rings ? wanted : 1;
+    int store_panels = stores_in_bulk(schedule) ? STORE_PANELS : 0;
+    for (;;) {
+        ck_schedule_shared_memory(schedule, stages, store_panels);
+        if (ck_emit_entry(schedule, generated, needs))
+            break;
+        if (stages <= 2 && store_panels == 0)
+            return false;
+        if (stages > 2)
+            stages--;
+        else
+            store_panels--;
+    }
+    report_schedule(schedule, generated, stages);
+    return true;
+}
+
+static bool refuse(const ck_pass *pass, ck_generated *generated, const char *needs, ck_error *error)
+{
+    int longest = 0;
+    for (int axis = 0; axis < pass->axis_count; axis++) {
+        if (pass->axes[axis].role != CK_AXIS_UNUSED && pass->axes[axis].tile > pass->axes[longest].tile)
+            longest = axis;
+    }
+    const ck_axis *axis = &pass->axes[longest];
+    generated->does_not_fit = true;
+    return ck_fail_at(error, CK_ERROR_INVALID_KERNEL, pass->location,
+                      "the tiles do not fit: %s; %s '%s' (%lld)", needs,
+                      axis->role == CK_AXIS_WHOLE ? "loop over the whole axis" : "try a smaller tile of",
+                      axis->name, (long long)axis->tile);
+}
+
+static bool has_huge_tile(const ck_pass *pass)
+{
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        ck_axes axes = node->axes | node->over | (node->variable ? node->variable->axes : 0);
+        if (ck_tile_elements(pass, axes) > (ck_is_dot(node) ? INT32_MAX : MOST_TILE_ELEMENTS) ||
+            ck_tile_elements(pass, node->axes) > MOST_TILE_ELEMENTS)
+            return true;
+    }
+    for (int axis = 0; axis < pass->axis_count; axis++) {
+        if (pass->axes[axis].role != CK_AXIS_UNUSED && pass->axes[axis].tile > MOST_TILE_ELEMENTS)
+            return true;
+    }
+    return false;
+}
 
 static bool generate(ck_pass *pass, ck_generated *generated, ck_error *error)
 {
-    (void)generated;
-    return ck_fail(error, CK_ERROR_UNSUPPORTED, "there is no code generator for %s yet", pass->target->name);
+    if (has_huge_tile(pass))
+        return refuse(pass, generated, "one has more than 2^24 elements", error);
+    ck_schedule schedule = {.pass = pass, .arena = pass->arena, .report = generated->report};
+    cJSON_AddArrayToObject(schedule.report, "instructions");
+    cJSON_AddArrayToObject(schedule.report, "chosen");
+    cJSON_AddArrayToObject(schedule.report, "declined");
+
+    ck_schedule_team(&schedule);
+    lower(&schedule);
+    ck_schedule_nodes(&schedule);
+    ck_schedule_products(&schedule);
+    ck_schedule_layouts(&schedule);
+    ck_schedule_stages(&schedule);
+    ck_schedule_bulk_copies(&schedule);
+    ck_schedule_loops(&schedule);
+    ck_schedule_grid(&schedule);
+
+    const char *needs = NULL;
+    return emit_what_fits(&schedule, generated, &needs) || refuse(pass, generated, needs, error);
 }
 
 const ck_backend ck_gpu_backend = {generate, ck_target_write_prelude};

@@ -81,9 +81,8 @@
     X(BROADCAST, "broadcast", 1)   /* the operand, repeated to have the node's own axes */                 \
     /* Made by ck_pass_intervals. */                                                                       \
     X(BOUND, "bound", 1) /* MIN or MAX over all axes of a pure value, which one unit can work out alone */ \
-    /* Made by the GPU back end; see gpu/lower.h. */                                                       \
-    X(FILL, "fill", 2)                                                                                     \
-    X(STAGE, "stage", 1)
+    /* Made by the GPU back end; see gpu/lower/lower.h. */                                                 \
+    X(FILL, "fill", 2)
 
 /* Statements. A `mask` has no axis that the target lacks, and NULL keeps everything. */
 #define CK_STATEMENT_OPS(X)                                                                                \

@@ -163,7 +163,6 @@ static fault check_value_type(const ck_node *node)
     case CK_OP_SEPARABLE:
         return unless(node->operand_count >= 2, "has no factor");
     case CK_OP_BROADCAST:
-    case CK_OP_STAGE:
         return unless(operands[0]->type == node->type, "differs in type from its operand");
     case CK_OP_FILL:
         return unless(operands[0]->type == CK_BOOL && operands[1]->type == node->type,

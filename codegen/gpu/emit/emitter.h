@@ -1,0 +1,248 @@
+/* Writes a scheduled pass as CUDA C++, which is also HIP.
+ *
+ * A unit holds its part of a tile in an array, and works on it in loops that the vendor's compiler unrolls,
+ * so that the source stays short and each array becomes registers. Reading a value takes two steps:
+ * ck_prepare, outside the loop, does all that involves other units; ck_element, inside it, spells one
+ * element.
+ *
+ * The source has these names throughout: `unit` (within the team), `lane`, `shared` (the team's shared
+ * memory) and, with wgmma, `group`. Strings that these functions give are safe as operands. */
+#pragma once
+
+#include "codegen/emit/scalar.h"
+#include "codegen/emit/writer.h"
+#include "codegen/gpu/schedule/schedule.h"
+
+/* One element that a unit is working on. */
+typedef struct {
+    const ck_layout *layout;
+    const char *index; /* the register's number */
+    int id;
+    const char *places[CK_MAX_AXES]; /* where set, these count in place of the layout's */
+} ck_point;
+
+/* A name that the source has for a value, until the end of the block that declared it. */
+typedef struct ck_held {
+    struct ck_held *next;  /* of the same node */
+    struct ck_held *below; /* declared before, of any node */
+    const ck_node *node;
+    const char *name;
+    const ck_layout *layout; /* of an array; NULL for the element at `point`, or for a scalar */
+    int point;
+    bool is_packed; /* the array is of 32-bit words */
+    int depth;
+} ck_held;
+
+/* The current tile of an axis. */
+typedef struct {
+    ck_dtype type; /* of `first` */
+    const char *first;
+    const char *count; /* an i32: how many places lie before the axis's end */
+    int least_count;
+} ck_tile;
+
+typedef struct {
+    const char *turn; /* counts the slots taken */
+    const char *slot; /* the one in use */
+    bool is_taken;    /* ahead of its position, to learn the step */
+} ck_ring_state;
+
+/* The product that an overlapping loop carries from one step into the next. */
+typedef struct {
+    const ck_product *product;
+    const char *left;  /* its operand's registers */
+    const char *count; /* of the summed axis, in the step that they come from */
+    bool is_due;
+    bool is_in_flight;
+} ck_deferral;
+
+typedef struct {
+    const ck_schedule *schedule;
+    const ck_pass *pass;
+    ck_arena *arena;
+    ck_generated *generated;
+    ck_writer writer;
+    struct ck_parameter *parameters;
+    const char *map_names[CK_MAX_MAPS];
+    const ck_bulk *maps[CK_MAX_MAPS];
+
+    ck_held **held; /* by node */
+    ck_held *latest;
+    int *visits; /* by node: the last ck_prepare that saw it */
+    int visit_count;
+    int point_count;
+    const char **variables;
+    const char **cuts; /* by WHERE: whether this tile may have a masked element; NULL when untested */
+    ck_tile tiles[CK_MAX_AXES];
+    const ck_layout *looped; /* the layout whose loop is open, and its counter */
+    const char *iteration;
+
+    bool is_loader;
+    const char *announcement; /* what the loader tells the team with the announcer's next slot */
+    ck_ring_state *rings;
+    const ck_node *lagging_loop;
+    ck_deferral deferral;
+
+    int64_t scratch_bytes;
+    int most_held;
+} ck_emitter;
+
+#define ck_say(emitter, ...) ck_line(&(emitter)->writer, __VA_ARGS__)
+#define ck_begin(emitter, ...) ck_open(&(emitter)->writer, __VA_ARGS__)
+#define ck_spell(emitter, ...) ((const char *)ck_arena_format((emitter)->arena, __VA_ARGS__))
+
+/* entry.c. On failure `needs` says what does not fit. */
+bool ck_emit_entry(const ck_schedule *schedule, ck_generated *generated, const char **needs);
+
+/* names.c */
+void ck_end(ck_emitter *emitter);
+void ck_otherwise(ck_emitter *emitter);
+/* These two do nothing for a NULL condition. */
+void ck_begin_if(ck_emitter *emitter, const char *condition);
+void ck_end_if(ck_emitter *emitter, const char *condition);
+/* Either may be NULL, for true. */
+const char *ck_both(ck_emitter *emitter, const char *one, const char *other);
+const char *ck_let(ck_emitter *emitter, ck_dtype type, const char *hint, const char *value);
+const char *ck_mutable(ck_emitter *emitter, ck_dtype type, const char *hint, const char *value);
+/* `value` is each element's first, or NULL to leave them undefined. */
+const char *ck_array(ck_emitter *emitter, ck_dtype type, const char *hint, int length, const char *value);
+/* Opens an unrolled loop, and gives its counter. */
+const char *ck_begin_count(ck_emitter *emitter, const char *hint, int count, int step);
+ck_held *ck_hold(ck_emitter *emitter, const ck_node *node, const char *name, const ck_layout *layout);
+/* An array of the value that suits a reader with this layout, or NULL. */
+const ck_held *ck_held_for(const ck_emitter *emitter, const ck_node *node, const ck_layout *layout);
+
+/* points.c */
+ck_point ck_point_at(ck_emitter *emitter, const ck_layout *layout, const char *index);
+/* The tile's first element, for values that any unit can work out. */
+ck_point ck_origin(ck_emitter *emitter);
+ck_point ck_begin_registers(ck_emitter *emitter, const ck_layout *layout, int step);
+void ck_begin_iterations(ck_emitter *emitter, const ck_layout *layout);
+void ck_end_iterations(ck_emitter *emitter, const ck_layout *layout);
+const char *ck_unit_digit(ck_emitter *emitter, const ck_digit *digit);
+const char *ck_place(ck_emitter *emitter, const ck_point *point, int axis);
+const char *ck_register(ck_emitter *emitter, const ck_layout *held, const ck_point *point);
+/* array[ck_register(...)] */
+const char *ck_at(ck_emitter *emitter, const char *array, const ck_layout *held, const ck_point *point);
+/* Whether the point lies before the ends of these axes; NULL when it always does. */
+const char *ck_within(ck_emitter *emitter, const ck_point *point, ck_axes axes);
+/* True in one of the units that hold the same elements; NULL when none share any. */
+const char *ck_is_leader(ck_emitter *emitter, const ck_layout *layout);
+ck_dtype ck_axis_type(const ck_pass *pass, int axis);
+/* `starts_at_zero` says that tiles start at multiples of their size. */
+void ck_enter_tile(ck_emitter *emitter, int axis, const char *first, const ck_node *end, bool starts_at_zero);
+
+/* parameters.c */
+const char *ck_word(ck_emitter *emitter, int word, ck_dtype type, const char *hint);
+const char *ck_address(ck_emitter *emitter, const ck_tensor *tensor);
+int ck_host_step(ck_emitter *emitter, ck_step_op op, int left, int right);
+int ck_host_constant(ck_emitter *emitter, int64_t value);
+/* The word of a CONSTANT or a SYMBOL. */
+int ck_host_value(ck_emitter *emitter, const ck_node *node);
+/* A u32 quotient with no division, for a dividend below 2^31 and a divisor from 1 to 2^31. */
+const char *ck_divide_by_word(ck_emitter *emitter, const char *dividend, int divisor_word);
+void ck_write_parameters(const ck_emitter *emitter, ck_text *text);
+
+/* values.c */
+void ck_prepare(ck_emitter *emitter, const ck_node *node, const ck_layout *layout);
+void ck_prepare_operands(ck_emitter *emitter, const ck_node *node, const ck_layout *layout);
+const char *ck_element(ck_emitter *emitter, const ck_node *node, const ck_point *point);
+const char *ck_scalar_value(ck_emitter *emitter, const ck_node *node);
+/* Prepares the value, and gives a new array of it that the caller may change. */
+const char *ck_copy(ck_emitter *emitter, const ck_node *node, const ck_layout *layout);
+/* How many elements of a run of `count` share a word: 1 for those that stay as they are. */
+int ck_packing(ck_dtype type, int count);
+/* A pointer to `count` registers from the point on, as words where ck_packing is above 1. */
+const char *ck_run(ck_emitter *emitter, const ck_node *node, const ck_point *point, int count);
+const char *ck_zero(ck_emitter *emitter, ck_dtype type);
+
+/* fills.c */
+bool ck_fill_has_branch(const ck_emitter *emitter, const ck_node *fill, const ck_layout *layout);
+void ck_hold_fill(ck_emitter *emitter, const ck_node *fill, const ck_layout *layout);
+const char *ck_fill_element(ck_emitter *emitter, const ck_node *fill, const ck_point *point);
+const char *ck_bound(ck_emitter *emitter, const ck_node *bound);
+
+/* global.c */
+int ck_vector_length(const ck_node *access, const ck_layout *layout);
+void ck_hold_load(ck_emitter *emitter, const ck_node *load, const ck_layout *layout);
+const char *ck_load_element(ck_emitter *emitter, const ck_node *load, const ck_point *point);
+/* For a prepared STORE or ATOMIC. */
+void ck_write_store(ck_emitter *emitter, const ck_node *store, const ck_layout *layout);
+/* Takes a coordinate apart over a dimension's pieces. */
+void ck_piece_indices(ck_emitter *emitter, const ck_dimension *dimension, const char *index, ck_dtype type,
+                      const char **indices);
+
+/* shared.c */
+void ck_sync_team(ck_emitter *emitter);
+/* Shared memory for passing things between units, free again at the next call. */
+const char *ck_scratch(ck_emitter *emitter, int64_t bytes);
+const char *ck_region_address(ck_emitter *emitter, const ck_region *region, const char *base,
+                              const ck_point *point);
+/* For a prepared value. */
+void ck_write_region(ck_emitter *emitter, const ck_node *node, const ck_layout *layout,
+                     const ck_region *region, const char *base);
+/* Gives an array in the layout of `places`, whose fixed places count too. Outside the region it is zero. */
+const char *ck_read_region(ck_emitter *emitter, const ck_region *region, const char *base,
+                           const ck_point *places, const char *hint);
+/* Puts a value where every unit can read it, and gives the region's base. */
+const char *ck_publish(ck_emitter *emitter, const ck_node *node, const ck_layout *layout, ck_region *region);
+void ck_change_layout(ck_emitter *emitter, const ck_node *node, const ck_layout *from, const ck_layout *to);
+
+/* crossings.c */
+/* Combines the units' partial results along the axes of `layout` in `over`. */
+void ck_combine_units(ck_emitter *emitter, const ck_node *reduce, const char *partials,
+                      const ck_layout *layout);
+void ck_emit_reduce(ck_emitter *emitter, const ck_node *reduce);
+void ck_emit_scan(ck_emitter *emitter, const ck_node *scan);
+void ck_emit_ballot(ck_emitter *emitter, const ck_node *vote);
+
+/* shuffles.c */
+bool ck_is_lane_digit(const ck_emitter *emitter, const ck_digit *digit);
+ck_dtype ck_lane_mask_type(const ck_emitter *emitter);
+/* A new array of what `primitive` (shuffle or shuffle_xor) brings. Narrow elements travel packed. */
+const char *ck_shuffle_array(ck_emitter *emitter, const char *primitive, ck_dtype type, const char *array,
+                             int length, const char *lane);
+void ck_emit_shuffle(ck_emitter *emitter, const ck_node *shuffle);
+
+/* stages.c */
+const char *ck_stage_address(ck_emitter *emitter, const ck_stage *stage);
+/* Makes ready the stages whose position is this node. */
+void ck_fill_stages(ck_emitter *emitter, const ck_node *position);
+/* `count` replaces the summed axis's, unless it is NULL. */
+void ck_zero_tails(ck_emitter *emitter, const ck_ring *ring, const char *count);
+
+/* rings.c */
+void ck_start_rings(ck_emitter *emitter);
+void ck_take_slot(ck_emitter *emitter, const ck_ring *ring);
+void ck_release_slot(ck_emitter *emitter, const ck_ring *ring, const char *slot);
+/* Releases the rings whose last reader is this node. */
+void ck_release_rings(ck_emitter *emitter, const ck_node *reader);
+const char *ck_announcement_address(ck_emitter *emitter, const ck_ring *ring);
+/* The loader's side. Without loads it only passes on the announcement. */
+void ck_fill_slot(ck_emitter *emitter, const ck_ring *ring, const ck_node *loop, bool has_loads);
+
+/* bulk.c */
+void ck_emit_bulk_load(ck_emitter *emitter, const ck_stage *stage, const char *barrier);
+void ck_emit_bulk_store(ck_emitter *emitter, const ck_node *store);
+
+/* products.c */
+const char *ck_matrix_type(ck_dtype type);
+/* The left operand's words, or NULL when it is staged. */
+const char *ck_left_registers(ck_emitter *emitter, const ck_product *product);
+/* The array that the product adds to: its variable's, or a new one that its node then holds. */
+const char *ck_product_sums(ck_emitter *emitter, const ck_product *product, const char *first_value);
+void ck_emit_product(ck_emitter *emitter, const ck_product *product);
+
+/* group_products.c */
+void ck_emit_group_batch(ck_emitter *emitter, const ck_product *first);
+void ck_issue_deferred(ck_emitter *emitter);
+void ck_land_deferred(ck_emitter *emitter);
+
+/* statements.c */
+void ck_emit_block(ck_emitter *emitter, const ck_block *block);
+
+/* loops.c */
+void ck_emit_loop(ck_emitter *emitter, const ck_node *loop);
+
+/* grid.c. Runs the pass's body for the team's grid points. */
+void ck_emit_grid(ck_emitter *emitter, int teams);

@@ -1,0 +1,146 @@
+/* The entry function: how many units a cube has, what each of them does, and whether it all fits. */
+#include <string.h>
+
+#include "codegen/gpu/emit/emitter.h"
+
+enum {
+    PACKED_UNITS = 128, /* of a cube whose teams are planes or units */
+    REGISTER_FILE = 65536,
+    MOST_REGISTERS = 240,
+    LOADER_REGISTERS = 40,
+    REGISTER_GRAIN = 8,
+};
+
+/* Registers pass only between whole groups, and one group has all that it can use without them. */
+static bool has_loader_group(const ck_schedule *schedule)
+{
+    return schedule->rings && schedule->planes > CK_GROUP_PLANES;
+}
+
+static int cube_units(const ck_schedule *schedule, int teams)
+{
+    if (!schedule->rings)
+        return teams * schedule->team_units;
+    return schedule->team_units +
+           (has_loader_group(schedule) ? CK_GROUP_UNITS : schedule->pass->target->plane_dim);
+}
+
+static int team_registers(const ck_schedule *schedule)
+{
+    int units = cube_units(schedule, 1);
+    int at_launch = REGISTER_FILE / units / REGISTER_GRAIN * REGISTER_GRAIN;
+    int each = (at_launch * units - LOADER_REGISTERS * CK_GROUP_UNITS) / schedule->team_units;
+    return (int)ck_min(each / REGISTER_GRAIN * REGISTER_GRAIN, MOST_REGISTERS);
+}
+
+static void emit_team(ck_emitter *emitter, int teams)
+{
+    ck_emit_grid(emitter, teams);
+    if (emitter->schedule->store_panels)
+        ck_say(emitter, "if (unit %% 128 == 0) bulk_store_wait<0>();");
+}
+
+static void emit_loader_and_team(ck_emitter *emitter)
+{
+    const ck_schedule *schedule = emitter->schedule;
+    ck_start_rings(emitter);
+    ck_begin(emitter, "if (group == %d)", schedule->planes / CK_GROUP_PLANES);
+    if (has_loader_group(schedule))
+        ck_say(emitter, "registers_give_up<%d>();", LOADER_REGISTERS);
+    ck_begin(emitter, "if (uniform(unit / 32) == %d)", schedule->planes);
+    emitter->is_loader = true;
+    ck_emit_grid(emitter, 1);
+    emitter->is_loader = false;
+    ck_end(emitter);
+    ck_otherwise(emitter);
+    if (has_loader_group(schedule))
+        ck_say(emitter, "registers_take<%d>();", team_registers(schedule));
+    emit_team(emitter, 1);
+    ck_end(emitter);
+}
+
+static bool has_group_product(const ck_schedule *schedule)
+{
+    const ck_product *product = schedule->products;
+    while (product && product->method != CK_PRODUCT_GROUP)
+        product = product->next;
+    return product;
+}
+
+static void write_function(const ck_emitter *emitter, int teams, int team_bytes)
+{
+    const ck_schedule *schedule = emitter->schedule;
+    const ck_pass_plan *plan = emitter->generated->plan;
+    ck_text *source = &emitter->generated->source;
+    ck_text_format(source, "extern \"C\" __global__ void __launch_bounds__(%d%s) %s(", plan->units,
+                   schedule->products ? ", 1" : "", plan->entry);
+    ck_write_parameters(emitter, source);
+    ck_text_add(source, ")\n{\n");
+    if (teams > 1)
+        ck_text_format(source, "    const u32 unit = threadIdx.x %% %d;\n", schedule->team_units);
+    else
+        ck_text_add(source, "    const u32 unit = threadIdx.x;\n");
+    ck_text_format(source, "    const u32 lane = unit %% %d;\n", schedule->pass->target->plane_dim);
+    if (has_group_product(schedule))
+        ck_text_format(source, "    const u32 group = uniform(unit / %d);\n", CK_GROUP_UNITS);
+    if (team_bytes > 0 && teams > 1)
+        ck_text_format(source, "    const u32 shared = shared_base() + threadIdx.x / %d * %d;\n",
+                       schedule->team_units, team_bytes);
+    else if (team_bytes > 0)
+        ck_text_add(source, "    const u32 shared = shared_base();\n");
+    ck_text_format(source, "%s}\n", ck_text_string(&emitter->writer.text));
+}
+
+static void reset_plan(ck_pass_plan *plan)
+{
+    ck_pass_plan empty = {0};
+    memcpy(empty.entry, plan->entry, sizeof empty.entry);
+    *plan = empty;
+}
+
+static bool emit_for_teams(const ck_schedule *schedule, ck_generated *generated, int teams,
+                           const char **needs)
+{
+    const ck_pass *pass = schedule->pass;
+    ck_arena *arena = schedule->arena;
+    ck_emitter emitter = {.schedule = schedule,
+                          .pass = pass,
+                          .arena = arena,
+                          .generated = generated,
+                          .writer = {.arena = arena, .depth = 1},
+                          .held = CK_NEW_ARRAY(arena, ck_held *, pass->node_count),
+                          .visits = CK_NEW_ARRAY(arena, int, pass->node_count),
+                          .cuts = CK_NEW_ARRAY(arena, const char *, pass->node_count),
+                          .variables = CK_NEW_ARRAY(arena, const char *, pass->variable_count),
+                          .rings = CK_NEW_ARRAY(arena, ck_ring_state, schedule->ring_count)};
+    reset_plan(generated->plan);
+    generated->plan->units = cube_units(schedule, teams);
+    if (schedule->rings)
+        emit_loader_and_team(&emitter);
+    else
+        emit_team(&emitter, teams);
+
+    int64_t team_bytes =
+        ck_round_up(schedule->scratch_offset + emitter.scratch_bytes, teams > 1 ? CK_PANEL_ROW_BYTES : 1);
+    *needs = NULL;
+    if (team_bytes * teams > pass->target->shared_bytes)
+        *needs =
+            ck_arena_format(arena, "they need %lld bytes of shared memory, and %s has %d",
+                            (long long)team_bytes * teams, pass->target->name, pass->target->shared_bytes);
+    else if (emitter.most_held > CK_MAX_HELD_ELEMENTS)
+        *needs = ck_arena_format(arena, "a unit would hold %d elements of one value, and the limit is %d",
+                                 emitter.most_held, CK_MAX_HELD_ELEMENTS);
+    else
+        write_function(&emitter, teams, (int)team_bytes);
+    generated->plan->shared_bytes = *needs ? 0 : (int32_t)team_bytes * teams;
+    ck_writer_release(&emitter.writer);
+    return !*needs;
+}
+
+bool ck_emit_entry(const ck_schedule *schedule, ck_generated *generated, const char **needs)
+{
+    int teams = schedule->scope == CK_SCOPE_CUBE ? 1 : PACKED_UNITS / schedule->team_units;
+    if (emit_for_teams(schedule, generated, teams, needs))
+        return true;
+    return schedule->scope == CK_SCOPE_PLANE && emit_for_teams(schedule, generated, 1, needs);
+}

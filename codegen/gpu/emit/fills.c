@@ -1,0 +1,125 @@
+/* Masks and tails. Most tiles have neither, so one branch for the whole tile skips the elements' tests. */
+#include "codegen/gpu/emit/emitter.h"
+#include "codegen/gpu/lower/lower.h"
+
+enum {
+    FEWEST_BRANCHED = 8, /* below this the tests cost less than the branch */
+    MOST_BRANCHED = 128,
+};
+
+static const char *is_kept(ck_emitter *emitter, const ck_node *fill, const ck_point *point)
+{
+    const ck_node *condition = fill->operands[0];
+    const char *kept = ck_node_is(condition, 1) ? NULL : ck_element(emitter, condition, point);
+    return ck_both(emitter, kept, ck_within(emitter, point, fill->over));
+}
+
+const char *ck_fill_element(ck_emitter *emitter, const ck_node *fill, const ck_point *point)
+{
+    const char *value = ck_element(emitter, fill->operands[1], point);
+    const char *kept = is_kept(emitter, fill, point);
+    if (!kept)
+        return value;
+    return ck_spell(emitter, "%s ? %s : %s", kept, value,
+                    ck_spell_constant(emitter->arena, fill->type, fill->constant));
+}
+
+bool ck_fill_has_branch(const ck_emitter *emitter, const ck_node *fill, const ck_layout *layout)
+{
+    if (layout->registers < FEWEST_BRANCHED || layout->registers > MOST_BRANCHED || fill->type == CK_BOOL)
+        return false;
+    const ck_node *where = ck_where_of(fill, fill->operands[0]);
+    bool may_fill = where != NULL;
+    CK_EACH_AXIS (axis, fill->over) {
+        int span = ck_layout_span(layout, axis);
+        if (span > emitter->pass->axes[axis].tile)
+            return false;
+        may_fill |= span > emitter->tiles[axis].least_count;
+    }
+    return may_fill && (where ? emitter->cuts[where->id] != NULL : ck_node_is(fill->operands[0], 1));
+}
+
+/* The REDUCE that asks which rows keep anything, if this FILL's tests can answer it on the way. */
+static const ck_node *question_answered(const ck_emitter *emitter, const ck_node *fill, const ck_node *where,
+                                        const ck_layout *layout)
+{
+    for (const ck_node *node = fill->next; where && node; node = node->next) {
+        if (ck_where_asked_about(emitter->pass, node) == where && node->over == fill->over &&
+            !emitter->held[node->id] && node->operands[0]->axes == layout->axes &&
+            ck_layout_equal(ck_scheduled(emitter->schedule, node->operands[0])->layout, layout))
+            return node;
+    }
+    return NULL;
+}
+
+void ck_hold_fill(ck_emitter *emitter, const ck_node *fill, const ck_layout *layout)
+{
+    const ck_node *where = ck_where_of(fill, fill->operands[0]);
+    const char *array = ck_copy(emitter, fill->operands[1], layout);
+    const char *may_fill = where ? emitter->cuts[where->id] : "false";
+    CK_EACH_AXIS (axis, fill->over)
+        may_fill = ck_spell(emitter, "%s || %s < %d", may_fill, emitter->tiles[axis].count,
+                            ck_layout_span(layout, axis));
+    const ck_node *question = question_answered(emitter, fill, where, layout);
+    const ck_layout *rows = question ? ck_scheduled(emitter->schedule, question)->layout : NULL;
+    const char *answer = rows ? ck_array(emitter, CK_BOOL, "some_kept", rows->registers, "true") : NULL;
+
+    ck_begin(emitter, "if (%s)", may_fill);
+    if (rows)
+        ck_say(emitter, "UNROLL for (i32 at = 0; at < %d; at++) %s[at] = false;", rows->registers, answer);
+    ck_prepare(emitter, fill->operands[0], layout);
+    ck_point point = ck_begin_registers(emitter, layout, 1);
+    const char *kept = ck_let(emitter, CK_BOOL, "kept", is_kept(emitter, fill, &point));
+    ck_say(emitter, "%s[%s] = %s ? %s[%s] : %s;", array, point.index, kept, array, point.index,
+           ck_spell_constant(emitter->arena, fill->type, fill->constant));
+    if (rows)
+        ck_say(emitter, "%s |= %s;", ck_at(emitter, answer, rows, &point), kept);
+    ck_end(emitter);
+    if (rows)
+        ck_combine_units(emitter, question, answer, layout);
+    ck_end(emitter);
+
+    ck_hold(emitter, fill, array, layout);
+    if (rows)
+        ck_hold(emitter, question, answer, rows);
+}
+
+/* The other end of the same interval, which one pass over the tile finds too. */
+static const ck_node *twin_of(const ck_emitter *emitter, const ck_node *bound)
+{
+    CK_EACH_NODE (node, bound->block) {
+        if (node != bound && node->op == CK_OP_BOUND && node->operands[0] == bound->operands[0] &&
+            !emitter->held[node->id])
+            return node;
+    }
+    return NULL;
+}
+
+const char *ck_bound(ck_emitter *emitter, const ck_node *bound)
+{
+    const ck_node *value = bound->operands[0];
+    const ck_node *bounds[] = {bound, twin_of(emitter, bound)};
+    const char *names[2] = {0};
+    for (int at = 0; at < 2 && bounds[at]; at++) {
+        ck_scalar identity = ck_identity(bounds[at]->combine, bound->type);
+        names[at] = ck_mutable(emitter, bound->type, bounds[at]->combine == CK_OP_MIN ? "least" : "most",
+                               ck_spell_constant(emitter->arena, bound->type, identity));
+    }
+    ck_point point = ck_origin(emitter);
+    CK_EACH_AXIS (axis, value->axes) {
+        const char *place = ck_fresh_name(&emitter->writer, "place");
+        bool is_innermost = value->axes >> axis == 1;
+        ck_begin(emitter, "%s for (i32 %s = 0; %s < %s; %s++)", is_innermost ? "UNROLL_SOME" : "UNROLL_NONE",
+                 place, place, emitter->tiles[axis].count, place);
+        point.places[axis] = place;
+    }
+    const char *element = ck_element(emitter, value, &point);
+    for (int at = 0; at < 2 && bounds[at]; at++)
+        ck_say(emitter, "%s = %s;", names[at],
+               ck_spell_combine(emitter->arena, bounds[at]->combine, bound->type, names[at], element));
+    CK_EACH_AXIS (axis, value->axes)
+        ck_end(emitter);
+    if (bounds[1])
+        ck_hold(emitter, bounds[1], names[1], NULL);
+    return names[0];
+}

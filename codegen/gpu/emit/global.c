@@ -1,0 +1,192 @@
+/* Loads, stores and atomics by the units themselves: 16 bytes at a time where a tile allows it. */
+#include "codegen/gpu/emit/emitter.h"
+#include "codegen/passes/passes.h"
+
+/* One element of an access. */
+typedef struct {
+    const char *pointer;
+    const char *guard; /* NULL when it always happens */
+} target;
+
+void ck_piece_indices(ck_emitter *emitter, const ck_dimension *dimension, const char *index, ck_dtype type,
+                      const char **indices)
+{
+    bool is_short = dimension->size->range.high <= INT32_MAX;
+    for (int piece = dimension->piece_count - 1; piece > 0; piece--) {
+        int size_word = dimension->pieces[piece].size_word;
+        const char *size = ck_word(emitter, size_word, is_short ? CK_I32 : CK_I64, "piece");
+        bool has_room = emitter->generated->plan->step_count <= CK_MAX_STEPS / 2;
+        const char *quotient = is_short && has_room
+                                   ? ck_divide_by_word(emitter, index, size_word)
+                                   : ck_spell(emitter, "%s > 0 ? (u64)%s / %s : 0", size, index, size);
+        const char *outer = ck_let(emitter, is_short ? CK_I32 : CK_I64, "outer", quotient);
+        indices[piece] = ck_spell(emitter, "(%s)(%s - %s * %s)", ck_spell_type(type), index, outer, size);
+        index = outer;
+    }
+    indices[0] = ck_spell(emitter, "(%s)%s", ck_spell_type(type), index);
+}
+
+static const char *is_inside(ck_emitter *emitter, const ck_node *access, int at, const char *index)
+{
+    if (ck_access_is_within(emitter->pass, access, at))
+        return NULL;
+    const ck_node *size = access->tensor->dimensions[at].size;
+    bool is_short = ck_dtypes[access->operands[at]->type].bytes <= 4 && size->range.high <= INT32_MAX;
+    const char *type = is_short ? "u32" : "u64";
+    return ck_spell(emitter, "((%s)%s < (%s)%s)", type, index, type, ck_scalar_value(emitter, size));
+}
+
+static target locate(ck_emitter *emitter, const ck_node *access, const ck_point *point)
+{
+    const ck_tensor *tensor = access->tensor;
+    ck_dtype offset_type = tensor->is_near ? CK_I32 : CK_I64;
+    const char *guard = ck_within(emitter, point, access->axes);
+    const char *strided = "0";
+    const char *contiguous = "";
+    for (int at = 0; at < tensor->rank; at++) {
+        const ck_dimension *dimension = &tensor->dimensions[at];
+        const char *index = ck_element(emitter, access->operands[at], point);
+        guard = ck_both(emitter, guard, is_inside(emitter, access, at, index));
+        const char *indices[CK_MAX_RANK] = {0};
+        ck_piece_indices(emitter, dimension, index, offset_type, indices);
+        for (int piece = 0; piece < dimension->piece_count; piece++) {
+            const ck_piece *run = &dimension->pieces[piece];
+            if (run->kind == CK_STRIDE_ONE)
+                contiguous = ck_spell(emitter, " + %s", indices[piece]);
+            else if (run->kind == CK_STRIDE_ANY)
+                strided = ck_spell(emitter, "%s + %s * %s", strided, indices[piece],
+                                   ck_word(emitter, run->stride_word, offset_type,
+                                           ck_spell(emitter, "%s_stride", tensor->name)));
+        }
+    }
+    /* Added to the pointer by itself, the contiguous index's constant part becomes the instruction's offset.
+     */
+    return (target){ck_spell(emitter, "(%s + (%s)%s)", ck_address(emitter, tensor), strided, contiguous),
+                    guard};
+}
+
+int ck_vector_length(const ck_node *access, const ck_layout *layout)
+{
+    if (layout->digit_count == 0 || !access->tensor->is_aligned || access->op == CK_OP_ATOMIC)
+        return 1;
+    int axis = layout->digits[0].axis;
+    int bytes = ck_dtypes[access->tensor->type].bytes;
+    int length = ck_layout_run(layout, axis, CK_VECTOR_BYTES / bytes);
+    int dimension = ck_contiguous_dimension(access, axis);
+    if (dimension < 0 || length * bytes < 4 || (access->mask && access->mask->axes & ck_axis_bit(axis)))
+        return 1;
+    const ck_node *index = access->operands[dimension];
+    CK_EACH_AXIS (other, index->axes & ~ck_axis_bit(axis)) {
+        int64_t step = 0;
+        if (!ck_index_step(index, other, &step) || step % length != 0)
+            return 1;
+    }
+    return length;
+}
+
+/* Whether each vector of this tile is aligned, and lies wholly inside or wholly outside. */
+static const char *takes_vectors(ck_emitter *emitter, const ck_node *access, const ck_layout *layout,
+                                 int length)
+{
+    int axis = layout->digits[0].axis;
+    int dimension = ck_contiguous_dimension(access, axis);
+    ck_point origin = ck_origin(emitter);
+    const char *edges =
+        ck_spell(emitter, "(u32)%s | (u32)%s", ck_element(emitter, access->operands[dimension], &origin),
+                 emitter->tiles[axis].count);
+    if (!ck_access_is_within(emitter->pass, access, dimension))
+        edges = ck_spell(emitter, "%s | (u32)%s", edges,
+                         ck_scalar_value(emitter, access->tensor->dimensions[dimension].size));
+    ck_schedule_note(emitter->schedule, "instructions", "%d-byte %s",
+                     length * ck_dtypes[access->tensor->type].bytes,
+                     access->op == CK_OP_LOAD ? "loads" : "stores");
+    return ck_spell(emitter, "(%s) %% %d == 0", edges, length);
+}
+
+const char *ck_load_element(ck_emitter *emitter, const ck_node *load, const ck_point *point)
+{
+    target from = locate(emitter, load, point);
+    const char *value =
+        ck_spell(emitter, "load_global%s%s", from.pointer, load->type == CK_BOOL ? " != 0" : "");
+    if (!from.guard)
+        return value;
+    return ck_spell(emitter, "%s ? %s : %s", from.guard, value, ck_zero(emitter, load->type));
+}
+
+void ck_hold_load(ck_emitter *emitter, const ck_node *load, const ck_layout *layout)
+{
+    ck_prepare_operands(emitter, load, layout);
+    int length = ck_vector_length(load, layout);
+    int packing = ck_packing(load->type, length);
+    const char *hint = load->name ? load->name : load->tensor->name;
+    const char *array = ck_array(emitter, packing > 1 ? CK_U32 : load->type, hint,
+                                 layout->registers / packing, length > 1 ? "0" : NULL);
+    if (length > 1) {
+        ck_begin(emitter, "if (%s)", takes_vectors(emitter, load, layout, length));
+        ck_point point = ck_begin_registers(emitter, layout, length);
+        target from = locate(emitter, load, &point);
+        ck_begin_if(emitter, from.guard);
+        ck_say(emitter, "load_global_vector<%d>(%s + %s / %d, %s%s);", length / packing, array, point.index,
+               packing, packing > 1 ? "(const u32 *)" : "", from.pointer);
+        ck_end_if(emitter, from.guard);
+        ck_end(emitter);
+        ck_otherwise(emitter);
+    }
+    ck_point point = ck_begin_registers(emitter, layout, 1);
+    const char *element = ck_load_element(emitter, load, &point);
+    if (packing > 1)
+        ck_say(emitter, "%s[%s / %d] |= (u32)(%s)(%s) << %s %% %d * %d;", array, point.index, packing,
+               packing == 2 ? "u16" : "u8", element, point.index, packing, 32 / packing);
+    else
+        ck_say(emitter, "%s[%s] = %s;", array, point.index, element);
+    ck_end(emitter);
+    if (length > 1)
+        ck_end(emitter);
+    ck_hold(emitter, load, array, layout)->is_packed = packing > 1;
+}
+
+static const char *store_primitive(const ck_node *store)
+{
+    if (store->op == CK_OP_STORE)
+        return "store_global";
+    return store->combine == CK_OP_ADD   ? "atomic_add"
+           : store->combine == CK_OP_MIN ? "atomic_min"
+                                         : "atomic_max";
+}
+
+static void store_runs(ck_emitter *emitter, const ck_node *store, const ck_layout *layout, int length)
+{
+    const ck_node *value = ck_stored_value(store);
+    int packing = ck_packing(value->type, length);
+    ck_point point = ck_begin_registers(emitter, layout, length);
+    const char *stored =
+        length > 1 ? ck_run(emitter, value, &point, length) : ck_element(emitter, value, &point);
+    target to = locate(emitter, store, &point);
+    if (store->mask)
+        to.guard = ck_both(emitter, to.guard, ck_element(emitter, store->mask, &point));
+    ck_begin_if(emitter, to.guard);
+    if (length > 1)
+        ck_say(emitter, "store_global_vector<%d>(%s%s, %s);", length / packing, packing > 1 ? "(u32 *)" : "",
+               to.pointer, stored);
+    else
+        ck_say(emitter, "%s(%s, (%s)%s);", store_primitive(store), to.pointer,
+               ck_spell_type(value->type == CK_BOOL ? CK_U8 : value->type), stored);
+    ck_end_if(emitter, to.guard);
+    ck_end(emitter);
+}
+
+void ck_write_store(ck_emitter *emitter, const ck_node *store, const ck_layout *layout)
+{
+    const char *is_leader = ck_is_leader(emitter, layout);
+    int length = ck_vector_length(store, layout);
+    ck_begin_if(emitter, is_leader);
+    if (length > 1) {
+        ck_begin(emitter, "if (%s)", takes_vectors(emitter, store, layout, length));
+        store_runs(emitter, store, layout, length);
+        ck_otherwise(emitter);
+    }
+    store_runs(emitter, store, layout, 1);
+    if (length > 1)
+        ck_end(emitter);
+    ck_end_if(emitter, is_leader);
+}

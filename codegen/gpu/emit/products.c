@@ -1,0 +1,155 @@
+/* Dots by FMA and by a plane's matrix instruction. */
+#include "codegen/gpu/emit/emitter.h"
+
+const char *ck_matrix_type(ck_dtype type)
+{
+    switch (type) {
+    case CK_F16:
+        return "MATRIX_F16";
+    case CK_BF16:
+        return "MATRIX_BF16";
+    case CK_I8:
+        return "MATRIX_I8";
+    default:
+        return "MATRIX_U8";
+    }
+}
+
+const char *ck_left_registers(ck_emitter *emitter, const ck_product *product)
+{
+    if (!product->left_layout)
+        return NULL;
+    ck_prepare(emitter, product->operands[0], product->left_layout);
+    ck_point first = ck_point_at(emitter, product->left_layout, "0");
+    return ck_run(emitter, product->operands[0], &first, product->left_layout->registers);
+}
+
+const char *ck_product_sums(ck_emitter *emitter, const ck_product *product, const char *first_value)
+{
+    const ck_node *node = product->node;
+    if (product->is_in_place)
+        return emitter->variables[node->variable->id];
+    const char *sums = ck_array(emitter, node->type, node->name ? node->name : "sums",
+                                product->layout->registers, first_value);
+    ck_hold(emitter, node, sums, product->layout);
+    return sums;
+}
+
+static void multiply_by_units(ck_emitter *emitter, const ck_product *product, const char *sums)
+{
+    const ck_node *node = product->node;
+    ck_point places = ck_origin(emitter);
+    CK_EACH_AXIS (axis, node->over) {
+        const char *place = ck_fresh_name(&emitter->writer, emitter->pass->axes[axis].name);
+        ck_begin(emitter, "%s for (i32 %s = 0; %s < %d; %s++)",
+                 node->over >> axis == 1 ? "UNROLL_SOME" : "UNROLL_NONE", place, place,
+                 (int)emitter->pass->axes[axis].tile, place);
+        places.places[axis] = place;
+    }
+    const ck_layout *layouts[2];
+    const char *arrays[2];
+    for (int side = 0; side < 2; side++) {
+        const ck_stage *stage = product->stages[side];
+        layouts[side] = ck_layout_project(emitter->arena, product->layout, stage->source->axes & ~node->over);
+        places.layout = layouts[side];
+        arrays[side] = ck_read_region(emitter, &stage->region, ck_stage_address(emitter, stage), &places,
+                                      side == 0 ? "left" : "right");
+    }
+    ck_point point = ck_begin_registers(emitter, product->layout, 1);
+    const char *factors[2];
+    for (int side = 0; side < 2; side++) {
+        ck_dtype type = product->operands[side]->type;
+        const char *element = ck_at(emitter, arrays[side], layouts[side], &point);
+        factors[side] = type == node->type ? element
+                                           : ck_let(emitter, node->type, NULL,
+                                                    ck_spell_cast(emitter->arena, node->type, type, element));
+    }
+    const char *sum = ck_spell(emitter, "%s[%s]", sums, point.index);
+    const char *term =
+        ck_let(emitter, node->type, "term",
+               ck_spell_combine(emitter->arena, CK_OP_MULTIPLY, node->type, factors[0], factors[1]));
+    ck_say(emitter, "%s = %s;", sum, ck_spell_combine(emitter->arena, CK_OP_ADD, node->type, sum, term));
+    ck_end(emitter);
+    CK_EACH_AXIS (axis, node->over)
+        ck_end(emitter);
+}
+
+/* Loads 16 rows or columns, by one step of the summed axis, as four 8 x 8 matrices in the order that
+ * plane_product takes them. */
+static void load_block(ck_emitter *emitter, const ck_product *product, int side, const char *to,
+                       const char *block, const char *step)
+{
+    const ck_stage *stage = product->stages[side];
+    const ck_fragments *shape = &product->shape;
+    bool is_transposed = stage->region.row_axis == product->sum_axis;
+    int half_step = CK_MATRIX_STEP_BYTES / 2 / ck_dtypes[stage->region.type].bytes;
+    const char *first =
+        side == 0
+            ? ck_spell(emitter, "%s * %d + unit / 32 %% %d", block, shape->row_planes, shape->row_planes)
+            : ck_spell(emitter, "%s * %d + unit / %d", block, shape->column_planes, 32 * shape->row_planes);
+    const char *halves[] = {"lane / 8 % 2", "lane / 16"};
+
+    ck_point point = ck_origin(emitter);
+    point.places[side == 0 ? shape->row_axis : shape->column_axis] =
+        ck_spell(emitter, "((%s) * 16 + %s * 8%s)", first, halves[side], is_transposed ? "" : " + lane % 8");
+    point.places[product->sum_axis] = ck_spell(emitter, "((%s * 2 + %s) * %d%s)", step, halves[!side],
+                                               half_step, is_transposed ? " + lane % 8" : "");
+    ck_say(emitter, "load_matrices<%s>(%s, %s);", is_transposed ? "true" : "false", to,
+           ck_region_address(emitter, &stage->region, ck_stage_address(emitter, stage), &point));
+}
+
+static void multiply_by_planes(ck_emitter *emitter, const ck_product *product, const char *sums)
+{
+    const ck_fragments *shape = &product->shape;
+    ck_dtype type = product->operands[0]->type;
+    int row_blocks = shape->rows / (16 * shape->row_planes);
+    int column_blocks = shape->columns / (16 * shape->column_planes);
+    int steps = product->depth * ck_dtypes[type].bytes / CK_MATRIX_STEP_BYTES;
+    const char *left = ck_left_registers(emitter, product);
+
+    const char *step = ck_begin_count(emitter, "step", steps, 1);
+    int words_a_block = left ? 4 * steps : 4;
+    if (left) {
+        left = ck_spell(emitter, "%s + %s * 4", left, step);
+    } else {
+        left = ck_array(emitter, CK_U32, "left", 4 * row_blocks, NULL);
+        const char *row = ck_begin_count(emitter, "rows", row_blocks, 1);
+        load_block(emitter, product, 0, ck_spell(emitter, "%s + %s * 4", left, row), row, step);
+        ck_end(emitter);
+    }
+    const char *column = ck_begin_count(emitter, "columns", column_blocks, 1);
+    const char *right = ck_array(emitter, CK_U32, "right", 4, NULL);
+    load_block(emitter, product, 1, right, column, step);
+    const char *row = ck_begin_count(emitter, "rows", row_blocks, 1);
+    for (int half = 0; half < 2; half++)
+        ck_say(emitter, "plane_product<%s>(%s + (%s * %d + %s) * 8 + %d, %s + %s * %d, %s + %d);",
+               ck_matrix_type(type), sums, row, column_blocks, column, 4 * half, left, row, words_a_block,
+               right, 2 * half);
+    ck_end(emitter);
+    ck_end(emitter);
+    ck_end(emitter);
+}
+
+static void add_to_variable(ck_emitter *emitter, const ck_node *node)
+{
+    const ck_layout *layout = emitter->schedule->variable_layouts[node->variable->id];
+    ck_prepare(emitter, node, layout);
+    ck_point point = ck_begin_registers(emitter, layout, 1);
+    const char *element = ck_spell(emitter, "%s[%s]", emitter->variables[node->variable->id], point.index);
+    ck_say(
+        emitter, "%s = %s;", element,
+        ck_spell_combine(emitter->arena, CK_OP_ADD, node->type, element, ck_element(emitter, node, &point)));
+    ck_end(emitter);
+}
+
+void ck_emit_product(ck_emitter *emitter, const ck_product *product)
+{
+    if (product->method == CK_PRODUCT_SHARED)
+        multiply_by_units(emitter, product, ck_product_sums(emitter, product, "0"));
+    else if (product->method == CK_PRODUCT_PLANE)
+        multiply_by_planes(emitter, product, ck_product_sums(emitter, product, "0"));
+    else if (!product->continues_batch)
+        ck_emit_group_batch(emitter, product);
+    if (product->node->op == CK_OP_ACCUMULATE && !product->is_in_place)
+        add_to_variable(emitter, product->node);
+}

@@ -1,0 +1,262 @@
+/* Works out the values that are not anchored, where and in the layout that they are read. */
+#include <math.h>
+
+#include "codegen/gpu/emit/emitter.h"
+
+enum {
+    WORD_BYTES = 4,
+    LOADED_BYTES_BESIDE_PRODUCTS = 256, /* more would push a product's sums out of the registers */
+};
+
+const char *ck_zero(ck_emitter *emitter, ck_dtype type)
+{
+    return ck_spell_constant(emitter->arena, type, (ck_scalar){0});
+}
+
+static bool is_widening(const ck_node *node)
+{
+    return node->op == CK_OP_CAST && ck_dtypes[node->type].bytes > ck_dtypes[node->operands[0]->type].bytes;
+}
+
+static bool is_worth_holding(const ck_emitter *emitter, const ck_node *node, const ck_layout *own,
+                             bool is_reused)
+{
+    if (own->registers > CK_MAX_HELD_ELEMENTS || is_widening(node))
+        return false;
+    if (node->op != CK_OP_LOAD)
+        return is_reused && ck_scheduled(emitter->schedule, node)->is_costly;
+    if (emitter->schedule->products &&
+        own->registers * ck_dtypes[node->type].bytes > LOADED_BYTES_BESIDE_PRODUCTS)
+        return false;
+    return is_reused || ck_vector_length(node, own) > 1;
+}
+
+static const char *evaluate(ck_emitter *emitter, const ck_node *node, const ck_point *point);
+
+static void hold_computed(ck_emitter *emitter, const ck_node *node, const ck_layout *layout)
+{
+    ck_prepare_operands(emitter, node, layout);
+    const char *array = ck_array(emitter, node->type, node->name, layout->registers, NULL);
+    ck_point point = ck_begin_registers(emitter, layout, 1);
+    ck_say(emitter, "%s[%s] = %s;", array, point.index, evaluate(emitter, node, &point));
+    ck_end(emitter);
+    ck_hold(emitter, node, array, layout);
+}
+
+static void visit(ck_emitter *emitter, const ck_node *node, const ck_layout *layout, int walk, bool is_reused)
+{
+    if (!node->block || emitter->visits[node->id] == walk || ck_held_for(emitter, node, layout))
+        return;
+    emitter->visits[node->id] = walk;
+    if (!node->axes) {
+        ck_scalar_value(emitter, node);
+        return;
+    }
+    const ck_node_schedule *facts = ck_scheduled(emitter->schedule, node);
+    const ck_layout *own = ck_layout_project(emitter->arena, layout, node->axes);
+    is_reused |= facts->readers > 1 || own->registers < layout->registers;
+
+    if (!facts->is_pure && facts->layout && !ck_layout_is_readable(facts->layout, own)) {
+        ck_change_layout(emitter, node, facts->layout, own);
+    } else if (node->op == CK_OP_FILL && ck_fill_has_branch(emitter, node, own)) {
+        ck_hold_fill(emitter, node, own);
+    } else if (!is_worth_holding(emitter, node, own, is_reused)) {
+        for (int at = 0; at < node->operand_count; at++)
+            visit(emitter, node->operands[at], layout, walk, is_reused && is_widening(node));
+    } else if (node->op == CK_OP_LOAD) {
+        ck_hold_load(emitter, node, own);
+    } else {
+        hold_computed(emitter, node, own);
+    }
+}
+
+void ck_prepare(ck_emitter *emitter, const ck_node *node, const ck_layout *layout)
+{
+    visit(emitter, node, layout, ++emitter->visit_count, false);
+}
+
+void ck_prepare_operands(ck_emitter *emitter, const ck_node *node, const ck_layout *layout)
+{
+    int walk = ++emitter->visit_count;
+    for (int at = 0; at < node->operand_count; at++)
+        visit(emitter, node->operands[at], layout, walk, false);
+    if (node->mask)
+        visit(emitter, node->mask, layout, walk, false);
+}
+
+/* Ranges cover the tile and no more, so the places that a layout adds past it repeat its last. */
+static const char *coordinate(ck_emitter *emitter, const ck_node *node, const ck_point *point)
+{
+    const char *place = ck_place(emitter, point, node->axis);
+    int tile = (int)emitter->pass->axes[node->axis].tile;
+    if (ck_layout_span(point->layout, node->axis) > tile)
+        place = ck_spell(emitter, "(%s < %d ? %s : %d)", place, tile, place, tile - 1);
+    return ck_spell(emitter, "(%s)%s + %s", ck_spell_type(node->type), emitter->tiles[node->axis].first,
+                    place);
+}
+
+static bool has_f16_tensor(const ck_pass *pass)
+{
+    for (int at = 0; at < pass->tensor_count; at++) {
+        if (pass->tensors[at]->type == CK_F16)
+            return true;
+    }
+    return false;
+}
+
+static const char *approximation(ck_emitter *emitter, const ck_node *node, const char *operand)
+{
+    if (!emitter->schedule->approximates || node->type != CK_F32)
+        return NULL;
+    const char *log2_e = ck_spell_constant(emitter->arena, CK_F32, (ck_scalar){.real = (float)M_LOG2E});
+    switch (node->op) {
+    case CK_OP_EXP:
+        return ck_spell(emitter, "approximate_exp2(%s * %s)", operand, log2_e);
+    case CK_OP_EXP2:
+        return ck_spell(emitter, "approximate_exp2(%s)", operand);
+    case CK_OP_SIGMOID:
+        return ck_spell(emitter, "approximate_reciprocal(1 + approximate_exp2(-%s * %s))", operand, log2_e);
+    case CK_OP_TANH: /* its 11 bits would show in an f16 */
+        return has_f16_tensor(emitter->pass) ? NULL : ck_spell(emitter, "approximate_tanh(%s)", operand);
+    default:
+        return NULL;
+    }
+}
+
+/* The host turns a divisor that it knows into a multiplier. */
+static const char *division_by_symbol(ck_emitter *emitter, const ck_node *node, const char *const *operands)
+{
+    if ((node->op != CK_OP_FLOOR_DIVIDE && node->op != CK_OP_MODULO) || !ck_is_integer(node->type))
+        return NULL;
+    const ck_node *divisor = node->operands[1];
+    for (int at = 0; at < 2; at++) {
+        if (node->operands[at]->range.low < 0 || node->operands[at]->range.high > INT32_MAX)
+            return NULL;
+    }
+    if (divisor->op != CK_OP_SYMBOL || emitter->generated->plan->step_count > CK_MAX_STEPS / 2)
+        return NULL;
+    const char *result = ck_divide_by_word(emitter, operands[0], divisor->word);
+    if (node->op == CK_OP_MODULO)
+        result = ck_spell(emitter, "(u32)%s - %s * (u32)%s", operands[0], result, operands[1]);
+    return ck_spell(emitter, "%s == 0 ? 0 : %s", operands[1], result);
+}
+
+/* Not safe as an operand. */
+static const char *evaluate(ck_emitter *emitter, const ck_node *node, const ck_point *point)
+{
+    switch (node->op) {
+    case CK_OP_COORDINATE:
+        return coordinate(emitter, node, point);
+    case CK_OP_FIRST:
+        return emitter->tiles[node->axis].first;
+    case CK_OP_LOAD:
+        return ck_load_element(emitter, node, point);
+    case CK_OP_FILL:
+        return ck_fill_element(emitter, node, point);
+    case CK_OP_BOUND:
+        return ck_bound(emitter, node);
+    default:
+        break;
+    }
+    const char *operands[CK_MAX_OPERANDS] = {0};
+    for (int at = 0; at < node->operand_count; at++)
+        operands[at] = ck_element(emitter, node->operands[at], point);
+    const char *special = approximation(emitter, node, operands[0]);
+    if (!special)
+        special = division_by_symbol(emitter, node, operands);
+    return special ? special : ck_spell_map(emitter->arena, node, operands);
+}
+
+static const char *held_element(ck_emitter *emitter, const ck_held *held, const ck_point *point)
+{
+    if (!held->is_packed)
+        return ck_at(emitter, held->name, held->layout, point);
+    ck_dtype type = held->node->type;
+    int packing = WORD_BYTES / ck_dtypes[type].bytes;
+    const char *number = ck_register(emitter, held->layout, point);
+    const char *bits = ck_spell(emitter, "(%s[%s / %d] >> %s %% %d * %d)", held->name, number, packing,
+                                number, packing, 32 / packing);
+    return type == CK_BOOL ? ck_spell(emitter, "((%s & 255) != 0)", bits)
+                           : ck_spell(emitter, "((%s)%s)", ck_spell_type(type), bits);
+}
+
+const char *ck_element(ck_emitter *emitter, const ck_node *node, const ck_point *point)
+{
+    if (node->op == CK_OP_CONSTANT)
+        return ck_spell_constant(emitter->arena, node->type, node->constant);
+    if (node->op == CK_OP_SYMBOL)
+        return ck_word(emitter, node->word, node->type, node->name ? node->name : "size");
+    int id = node->axes ? point->id : 0;
+    for (const ck_held *held = emitter->held[node->id]; held; held = held->next) {
+        if (!held->layout && held->point == id)
+            return held->name;
+    }
+    const ck_held *array = ck_held_for(emitter, node, point->layout);
+    if (array)
+        return held_element(emitter, array, point);
+    const char *name = ck_let(emitter, node->type, node->name, evaluate(emitter, node, point));
+    ck_hold(emitter, node, name, NULL)->point = id;
+    return name;
+}
+
+const char *ck_scalar_value(ck_emitter *emitter, const ck_node *node)
+{
+    ck_point origin = ck_origin(emitter);
+    return ck_element(emitter, node, &origin);
+}
+
+const char *ck_copy(ck_emitter *emitter, const ck_node *node, const ck_layout *layout)
+{
+    ck_prepare(emitter, node, layout);
+    const char *array = ck_array(emitter, node->type, node->name, layout->registers, NULL);
+    ck_point point = ck_begin_registers(emitter, layout, 1);
+    ck_say(emitter, "%s[%s] = %s;", array, point.index, ck_element(emitter, node, &point));
+    ck_end(emitter);
+    return array;
+}
+
+int ck_packing(ck_dtype type, int count)
+{
+    int bytes = ck_dtypes[type].bytes;
+    return bytes < WORD_BYTES && count * bytes >= WORD_BYTES ? WORD_BYTES / bytes : 1;
+}
+
+static const char *packed_word(ck_emitter *emitter, const char *elements, const char *word, int packing)
+{
+    const char *bits = packing == 2 ? "u16" : "u8";
+    const char *packed = ck_spell(emitter, "(u32)(%s)%s[%s * %d]", bits, elements, word, packing);
+    for (int at = 1; at < packing; at++)
+        packed = ck_spell(emitter, "%s | (u32)(%s)%s[%s * %d + %d] << %d", packed, bits, elements, word,
+                          packing, at, at * 32 / packing);
+    return packed;
+}
+
+const char *ck_run(ck_emitter *emitter, const ck_node *node, const ck_point *point, int count)
+{
+    int packing = ck_packing(node->type, count);
+    const ck_held *held = ck_held_for(emitter, node, point->layout);
+    if (held && held->is_packed && packing > 1 && ck_layout_equal(held->layout, point->layout))
+        return ck_spell(emitter, "(%s + %s / %d)", held->name, point->index, packing);
+
+    bool rounds_pairs = !held && packing == 2 && node->op == CK_OP_CAST && ck_is_float(node->type) &&
+                        node->operands[0]->type == CK_F32;
+    const ck_node *source = rounds_pairs ? node->operands[0] : node;
+    const char *elements =
+        ck_array(emitter, source->type == CK_BOOL ? CK_U8 : source->type, "run", count, NULL);
+    const char *offset = ck_begin_count(emitter, "at", count, 1);
+    ck_point each = ck_point_at(emitter, point->layout, ck_spell(emitter, "(%s + %s)", point->index, offset));
+    ck_say(emitter, "%s[%s] = %s;", elements, offset, ck_element(emitter, source, &each));
+    ck_end(emitter);
+    if (packing == 1)
+        return elements;
+
+    const char *words = ck_array(emitter, CK_U32, "words", count / packing, NULL);
+    const char *word = ck_begin_count(emitter, "at", count / packing, 1);
+    if (rounds_pairs)
+        ck_say(emitter, "%s[%s] = pack_%s(%s[%s * 2], %s[%s * 2 + 1]);", words, word,
+               ck_dtypes[node->type].name, elements, word, elements, word);
+    else
+        ck_say(emitter, "%s[%s] = %s;", words, word, packed_word(emitter, elements, word, packing));
+    ck_end(emitter);
+    return words;
+}

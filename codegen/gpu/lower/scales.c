@@ -1,0 +1,66 @@
+/* With s = dot * scale, a softmax step costs three operations an element before its exponential. When the
+ * scale is positive, max(s) is max(dot) * scale, and exp(s - base) is exp2(dot * (scale * log2 e) - base *
+ * log2 e): one. It is declined after a bias or a recipe, whose values may be so large that the two products
+ * overflow. */
+#include <math.h>
+
+#include "codegen/gpu/lower/lower.h"
+#include "codegen/ir/build.h"
+
+static bool is_positive_scalar(const ck_node *node)
+{
+    if (node->op == CK_OP_CONSTANT)
+        return node->constant.real >= 0x1p-60 && node->constant.real <= 0x1p60;
+    return node->op == CK_OP_SYMBOL && node->is_positive;
+}
+
+static bool match_scaled_dot(const ck_node *node, ck_node **dot, ck_node **scale)
+{
+    if (node->op != CK_OP_MULTIPLY || node->type != CK_F32)
+        return false;
+    int scale_at = is_positive_scalar(node->operands[0]) ? 0 : 1;
+    *scale = node->operands[scale_at];
+    *dot = node->operands[1 - scale_at];
+    const ck_node *unmasked = (*dot)->op == CK_OP_FILL ? (*dot)->operands[1] : *dot;
+    return unmasked->op == CK_OP_DOT && is_positive_scalar(*scale);
+}
+
+/* Applies the node to the bare dot, and scales its result. */
+static void move_scale_after(ck_pass *pass, ck_node *node, int operand)
+{
+    ck_node *dot = NULL;
+    ck_node *scale = NULL;
+    if (!match_scaled_dot(node->operands[operand], &dot, &scale))
+        return;
+    node->operands[operand] = dot;
+    ck_builder builder = ck_builder_after(pass, node);
+    ck_node_replace(node, ck_build(&builder, CK_OP_MULTIPLY, CK_F32, node, scale));
+}
+
+static void fuse_scale(ck_pass *pass, ck_node *power)
+{
+    const ck_node *difference = power->operands[0];
+    ck_node *dot = NULL;
+    ck_node *scale = NULL;
+    if (difference->op != CK_OP_SUBTRACT || !match_scaled_dot(difference->operands[0], &dot, &scale))
+        return;
+    ck_builder builder = ck_builder_before(pass, power);
+    ck_node *log2_e = ck_constant(pass, CK_F32, (ck_scalar){.real = M_LOG2E});
+    ck_node *minus_log2_e = ck_constant(pass, CK_F32, (ck_scalar){.real = -M_LOG2E});
+    ck_node *slope = ck_build(&builder, CK_OP_MULTIPLY, CK_F32, scale, log2_e);
+    ck_node *shift = ck_build(&builder, CK_OP_MULTIPLY, CK_F32, difference->operands[1], minus_log2_e);
+    power->op = CK_OP_EXP2;
+    power->operands[0] = ck_build(&builder, CK_OP_FMA, CK_F32, dot, slope, shift);
+}
+
+void ck_lower_scales(ck_pass *pass)
+{
+    for (ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if (node->op == CK_OP_FILL && node->type == CK_F32 && node->constant.real == -INFINITY)
+            move_scale_after(pass, node, 1);
+        else if (node->op == CK_OP_REDUCE && node->combine == CK_OP_MAX)
+            move_scale_after(pass, node, 0);
+        else if (node->op == CK_OP_EXP)
+            fuse_scale(pass, node);
+    }
+}

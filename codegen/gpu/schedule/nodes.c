@@ -1,0 +1,163 @@
+/* What the later steps need to know of each node and tensor. */
+#include <string.h>
+
+#include "codegen/gpu/schedule/schedule.h"
+#include "codegen/passes/passes.h"
+
+void ck_schedule_note(const ck_schedule *schedule, const char *list, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *note = ck_arena_format_list(schedule->arena, format, arguments);
+    va_end(arguments);
+
+    cJSON *notes = cJSON_GetObjectItemCaseSensitive(schedule->report, list);
+    const cJSON *old = NULL;
+    cJSON_ArrayForEach (old, notes) {
+        if (strcmp(old->valuestring, note) == 0)
+            return;
+    }
+    cJSON_AddItemToArray(notes, cJSON_CreateString(note));
+}
+
+static bool is_anchored(const ck_pass *pass, const ck_node *node)
+{
+    switch (node->op) {
+    case CK_OP_COORDINATE:
+    case CK_OP_FIRST:
+    case CK_OP_BOUND:
+    case CK_OP_FILL:
+        return false;
+    case CK_OP_LOAD:
+        return !ck_tensor_is_constant(pass, node->tensor);
+    default:
+        return !ck_op_is_map(node->op);
+    }
+}
+
+static void note_operand(const ck_schedule *schedule, ck_node_schedule *reader, const ck_node *operand)
+{
+    ck_node_schedule *read = ck_scheduled(schedule, operand);
+    read->readers++;
+    if (!operand->block) {
+        read->is_pure = true;
+        return;
+    }
+    reader->has_pure_operands &= read->is_pure;
+    reader->is_costly |= read->is_costly && operand->axes;
+    reader->has_bound |= read->has_bound;
+}
+
+static bool indexes_by(const ck_pass *pass, const ck_node *store, int wanted_axis)
+{
+    for (int dimension = 0; dimension < ck_access_rank(store); dimension++) {
+        int axis = 0;
+        if (ck_index_is_axis(pass, store->operands[dimension], &axis) && axis == wanted_axis)
+            return true;
+    }
+    return false;
+}
+
+/* Whether different steps of a loop may store to one element. */
+static bool may_store_again(const ck_pass *pass, const ck_node *store)
+{
+    for (const ck_node *around = store->owner; around; around = around->owner) {
+        if (around->op == CK_OP_FOR && !indexes_by(pass, store, around->axis))
+            return true;
+    }
+    return false;
+}
+
+static uint64_t find_ordered_tensors(const ck_pass *pass)
+{
+    const ck_node *first_access[CK_MAX_TENSORS] = {0};
+    uint64_t ordered = 0;
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if (!node->tensor || ck_tensor_is_constant(pass, node->tensor))
+            continue;
+        const ck_node *first = first_access[node->tensor->number];
+        bool commutes = !first || (node->op == CK_OP_ATOMIC && first->op == CK_OP_ATOMIC &&
+                                   first->combine == node->combine);
+        if (!commutes || node->tensor->is_aliased || (node->op == CK_OP_STORE && may_store_again(pass, node)))
+            ordered |= UINT64_C(1) << node->tensor->number;
+        first_access[node->tensor->number] = node;
+    }
+    return ordered;
+}
+
+void ck_schedule_nodes(ck_schedule *schedule)
+{
+    const ck_pass *pass = schedule->pass;
+    schedule->nodes = CK_NEW_ARRAY(schedule->arena, ck_node_schedule, pass->node_count);
+    schedule->ordered_tensors = find_ordered_tensors(pass);
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        ck_node_schedule *facts = ck_scheduled(schedule, node);
+        facts->is_anchored = is_anchored(pass, node);
+        facts->has_pure_operands = true;
+        facts->is_costly = facts->is_anchored || node->op == CK_OP_LOAD || ck_is_float(node->type);
+        facts->has_bound = node->op == CK_OP_BOUND;
+        /* A WHERE never needs its condition's elements. */
+        for (int at = node->op == CK_OP_WHERE; at < node->operand_count; at++)
+            note_operand(schedule, facts, node->operands[at]);
+        if (node->mask)
+            note_operand(schedule, facts, node->mask);
+        facts->is_pure = facts->has_pure_operands && !facts->is_anchored;
+    }
+}
+
+ck_node *ck_anchored_before(const ck_schedule *schedule, const ck_node *node)
+{
+    ck_node *found = node->previous;
+    while (found && !ck_scheduled(schedule, found)->is_anchored)
+        found = found->previous;
+    return found;
+}
+
+ck_node *ck_anchored_after(const ck_schedule *schedule, const ck_node *node)
+{
+    ck_node *found = node->next;
+    while (found && !ck_scheduled(schedule, found)->is_anchored)
+        found = found->next;
+    return found;
+}
+
+int ck_contiguous_dimension(const ck_node *access, int axis)
+{
+    int found = -1;
+    for (int at = 0; at < ck_access_rank(access); at++) {
+        if (!(access->operands[at]->axes & ck_axis_bit(axis)))
+            continue;
+        const ck_dimension *dimension = &access->tensor->dimensions[at];
+        int64_t step = 0;
+        if (found >= 0 || dimension->piece_count != 1 || dimension->pieces[0].kind != CK_STRIDE_ONE ||
+            !ck_index_step(access->operands[at], axis, &step) || step != 1)
+            return -1;
+        found = at;
+    }
+    return found;
+}
+
+int ck_contiguous_axis(const ck_schedule *schedule, const ck_node *value)
+{
+    /* Follows one operand at each step, so that a deep expression costs no more than its depth. */
+    while (value && value->op != CK_OP_LOAD) {
+        const ck_node *widest = NULL;
+        for (int at = 0; at < value->operand_count && !ck_scheduled(schedule, value)->is_anchored; at++) {
+            const ck_node *operand = value->operands[at];
+            if (ck_scheduled(schedule, operand)->is_costly &&
+                (!widest || ck_axes_count(operand->axes) > ck_axes_count(widest->axes)))
+                widest = operand;
+        }
+        value = widest;
+    }
+    for (int at = 0; value && at < ck_access_rank(value); at++) {
+        const ck_dimension *dimension = &value->tensor->dimensions[at];
+        if (dimension->piece_count != 1 || dimension->pieces[0].kind != CK_STRIDE_ONE)
+            continue;
+        CK_EACH_AXIS (axis, value->operands[at]->axes) {
+            if (schedule->pass->axes[axis].tile > 1)
+                return axis;
+        }
+    }
+    return -1;
+}

@@ -1,0 +1,189 @@
+/* Every decision about how a pass runs on a GPU, made while loads and dots are still whole-tile operations.
+ *
+ * A *team* is the units that run one grid point: a unit, a plane or a cube. A node is *anchored* when it runs
+ * at its place in the program: statements, and values that read variables, changing tensors or other units.
+ * The other values are worked out where they are needed, in their reader's layout. */
+#pragma once
+
+#include "codegen/backend.h"
+#include "codegen/gpu/layout.h"
+
+enum {
+    CK_GROUP_PLANES = 4,
+    CK_GROUP_UNITS = 128,
+    CK_PANEL_ROW_BYTES = 128,
+    CK_PANEL_ALIGNMENT = 1024,
+    CK_VECTOR_BYTES = 16,
+    CK_MATRIX_STEP_BYTES = 32,    /* of the summed axis, in one matrix instruction */
+    CK_UNROLLED_REGISTERS = 256,  /* longer arrays are left in local memory, to bound the compile time */
+    CK_MAX_HELD_ELEMENTS = 16384, /* by one unit, of one value */
+};
+
+/* A tile in shared memory. Swizzled, it is panels of rows of 128 bytes along `inner_axis`; otherwise dense.
+ */
+typedef struct {
+    ck_dtype type;
+    ck_axes axes;
+    int extents[CK_MAX_AXES];
+    int strides[CK_MAX_AXES]; /* in bytes */
+    int inner_axis;
+    int row_axis;
+    bool is_swizzled;
+    int bytes;
+} ck_region;
+
+/* A tensor as TMA moves it. Dimension n of the map is a piece of one of the access's dimensions. */
+typedef struct {
+    const ck_node *access;
+    int rank;
+    int dimensions[CK_MAX_MAP_RANK];
+    int pieces[CK_MAX_MAP_RANK];
+    int box_rows;
+    ck_fragments shape; /* of what a store writes */
+} ck_bulk;
+
+/* Slots that the loader fills and the team empties, each with one `full` and one `empty` barrier. */
+typedef struct ck_ring {
+    struct ck_ring *next;
+    int number;
+    ck_node *position;    /* a slot is taken just before this node */
+    ck_node *last_reader; /* and given back after this one, in the same block */
+    bool repeats;         /* within a grid point */
+    int slots;
+    int slot_bytes;
+    int offset;
+    int barriers_offset; /* the full ones, the empty ones, then a word a slot for a walk's step */
+} ck_ring;
+
+/* A dot's operand, put in shared memory. */
+typedef struct ck_stage {
+    struct ck_stage *next;
+    ck_node *source;
+    ck_node *position;
+    ck_node *last_reader;
+    ck_region region;
+    int sum_axis;
+    int offset;    /* from the team's shared memory, or from its ring's slot */
+    ck_ring *ring; /* NULL when the team itself writes it */
+    ck_bulk *bulk; /* with a ring */
+    bool has_tail; /* TMA may bring elements past the summed axis's end, which must be zeroed */
+} ck_stage;
+
+typedef enum {
+    CK_PRODUCT_SHARED,
+    CK_PRODUCT_PLANE,
+    CK_PRODUCT_GROUP
+} ck_product_method;
+
+typedef struct ck_product {
+    struct ck_product *next;
+    ck_node *node;
+    ck_product_method method;
+    ck_node *operands[2]; /* the one with the rows, then the one with the columns */
+    ck_stage *stages[2];  /* the first is NULL when it comes from registers */
+    ck_fragments shape;   /* CK_PRODUCT_SHARED has only the axes */
+    int sum_axis;
+    int depth; /* the summed axis's tile, padded */
+    const ck_layout *layout;
+    const ck_layout *left_layout;
+    bool is_in_place;     /* its variable has this layout */
+    bool continues_batch; /* it is issued and waited for together with the product before */
+} ck_product;
+
+typedef struct {
+    ck_node *walked;    /* the WHERE that is all of its body; tiles that it rules out are never stepped on */
+    ck_ring *announcer; /* the ring with which the loader tells the team each step of that walk */
+    bool lags;          /* each step's products stay in flight until the next step's are issued */
+    ck_product *deferred; /* the step's last product, which is issued during the next step */
+} ck_loop_schedule;
+
+typedef struct {
+    int readers;
+    bool is_anchored;
+    bool is_pure; /* no anchored node goes into it */
+    bool has_pure_operands;
+    bool is_costly; /* more than arithmetic on coordinates */
+    bool has_bound;
+    bool is_tested; /* a WHERE whose interval tests are used */
+    const ck_layout
+        *layout; /* an anchored node's; for another value, that of what it is made from, or NULL */
+    ck_product *product;
+    ck_bulk *bulk; /* a STORE's */
+    ck_loop_schedule loop;
+} ck_node_schedule;
+
+typedef struct {
+    ck_pass *pass;
+    ck_arena *arena;
+    cJSON *report;
+
+    ck_scope scope;
+    int planes; /* of a team; 0 for a unit */
+    int team_units;
+    bool approximates;
+
+    ck_node_schedule *nodes;
+    const ck_layout **variable_layouts;
+    uint64_t ordered_tensors; /* accesses to these must follow each other across the team */
+    ck_product *products;
+    ck_stage *stages;
+    ck_ring *rings;
+    int ring_count;
+
+    bool is_persistent;
+    int band_axes[2]; /* cubes that run together take a band of the first's tiles; -1 without bands */
+    ck_axes descending_axes;
+
+    /* Shared memory, in bytes from the team's base. */
+    int store_panels; /* for each group, to pass TMA stores through */
+    int store_offset;
+    int scratch_offset;
+} ck_schedule;
+
+static inline ck_node_schedule *ck_scheduled(const ck_schedule *schedule, const ck_node *node)
+{
+    return &schedule->nodes[node->id];
+}
+
+/* Adds a line to one of the report's lists, once. */
+void ck_schedule_note(const ck_schedule *schedule, const char *list, const char *format, ...) CK_PRINTF(3, 4);
+
+/* The steps, in order. The IR is lowered between the first two, and does not change after. */
+void ck_schedule_team(ck_schedule *schedule);
+void ck_schedule_nodes(ck_schedule *schedule);
+void ck_schedule_products(ck_schedule *schedule);
+void ck_schedule_layouts(ck_schedule *schedule);
+void ck_schedule_stages(ck_schedule *schedule);
+void ck_schedule_bulk_copies(ck_schedule *schedule);
+void ck_schedule_loops(ck_schedule *schedule);
+void ck_schedule_grid(ck_schedule *schedule);
+
+/* May be run again with less. */
+void ck_schedule_shared_memory(ck_schedule *schedule, int slots, int store_panels);
+
+/* Whether matrix instructions could take the dot; if not, `why_not` says so. */
+bool ck_dot_suits_matrices(const ck_pass *pass, const ck_node *dot, const char **why_not);
+
+/* The nearest anchored node before or after, in the same block, or NULL. */
+ck_node *ck_anchored_before(const ck_schedule *schedule, const ck_node *node);
+ck_node *ck_anchored_after(const ck_schedule *schedule, const ck_node *node);
+
+/* The dimension of a load or store along which neighbouring places of the axis are neighbours in memory, and
+ * which alone follows that axis; or -1. */
+int ck_contiguous_dimension(const ck_node *access, int axis);
+
+/* The axis along which the first load in a value's expression is contiguous, or -1. */
+int ck_contiguous_axis(const ck_schedule *schedule, const ck_node *value);
+
+/* Dense, with `inner_axis` contiguous and the axes `outer` slowest. The extents are set already. */
+void ck_region_make_dense(ck_region *region, ck_axes outer);
+
+static inline int ck_access_rank(const ck_node *access)
+{
+    return access->tensor->rank;
+}
+
+static inline ck_node *ck_stored_value(const ck_node *store)
+{
+    return store->operands[store->tensor->rank];
+}

@@ -1,0 +1,167 @@
+/* Decides where and in what form each dot's operands go to shared memory, and then lays that memory out. */
+#include "codegen/gpu/lower/lower.h"
+#include "codegen/gpu/schedule/schedule.h"
+
+enum {
+    BARRIER_BYTES = 8,
+    STORE_PANEL_BYTES = 64 * CK_PANEL_ROW_BYTES
+};
+
+void ck_region_make_dense(ck_region *region, ck_axes outer)
+{
+    int64_t bytes = ck_dtypes[region->type].bytes;
+    ck_axes inner = region->inner_axis >= 0 ? ck_axis_bit(region->inner_axis) : 0;
+    const ck_axes groups[] = {inner, region->axes & ~inner & ~outer, region->axes & ~inner & outer};
+    for (size_t group = 0; group < CK_LENGTH(groups); group++) {
+        CK_EACH_AXIS (axis, groups[group]) {
+            region->strides[axis] = (int)bytes;
+            bytes = ck_min(bytes * region->extents[axis], INT32_MAX / 64);
+        }
+        /* Rows that all start in one bank would make a column's accesses take turns. */
+        if (group == 0 && bytes % CK_PANEL_ROW_BYTES == 0 && region->axes != inner)
+            bytes += CK_VECTOR_BYTES;
+    }
+    region->bytes = (int)ck_round_up(bytes, CK_VECTOR_BYTES);
+}
+
+static ck_region region_for(const ck_schedule *schedule, const ck_product *product, int side)
+{
+    const ck_node *source = product->operands[side];
+    int free_axis = side == 0 ? product->shape.row_axis : product->shape.column_axis;
+    ck_region region = {.type = source->type, .axes = source->axes, .inner_axis = free_axis};
+    CK_EACH_AXIS (axis, source->axes) {
+        bool is_summed = product->node->over & ck_axis_bit(axis);
+        region.extents[axis] =
+            is_summed ? (int)schedule->pass->axes[axis].tile : ck_layout_span(product->layout, axis);
+    }
+    if (product->method == CK_PRODUCT_SHARED) {
+        ck_region_make_dense(&region, product->node->over);
+        return region;
+    }
+    /* The matrix instructions transpose only elements of 16 bits. */
+    int element_bytes = ck_dtypes[source->type].bytes;
+    bool is_transposed = element_bytes == 2 && ck_contiguous_axis(schedule, source) == free_axis;
+    region.is_swizzled = true;
+    region.extents[product->sum_axis] = product->depth;
+    region.inner_axis = is_transposed ? free_axis : product->sum_axis;
+    region.row_axis = is_transposed ? product->sum_axis : free_axis;
+    int64_t row_bytes =
+        ck_round_up((int64_t)region.extents[region.inner_axis] * element_bytes, CK_PANEL_ROW_BYTES);
+    region.bytes = (int)ck_min(row_bytes * region.extents[region.row_axis], INT32_MAX / 64);
+    return region;
+}
+
+static bool changes_within(const ck_node *value, const ck_node *owner)
+{
+    if (!ck_node_is_inside(value, owner))
+        return false;
+    /* Masking puts these beside the dot, wherever their operand is. */
+    if (value->op == CK_OP_CAST)
+        return changes_within(value->operands[0], owner);
+    if (value->op == CK_OP_FILL && value->operands[0]->op == CK_OP_CONSTANT)
+        return changes_within(value->operands[1], owner) ||
+               (owner->op == CK_OP_FOR && value->over & ck_axis_bit(owner->axis));
+    return true;
+}
+
+/* Before the outermost loop that leaves the source as it is; else before the dot. */
+static ck_node *outermost_reader(const ck_node *source, ck_node *dot)
+{
+    ck_node *reader = dot;
+    for (ck_node *around = dot->owner; around && !changes_within(source, around); around = around->owner) {
+        if (around->op == CK_OP_FOR)
+            reader = around;
+    }
+    return reader;
+}
+
+static ck_node *start_of_batch(const ck_schedule *schedule, ck_node *node)
+{
+    while (ck_is_dot(node) && ck_scheduled(schedule, node)->product->continues_batch)
+        node = ck_anchored_before(schedule, node);
+    return node;
+}
+
+static bool regions_equal(const ck_region *one, const ck_region *other)
+{
+    CK_EACH_AXIS (axis, one->axes) {
+        if (one->extents[axis] != other->extents[axis] || one->strides[axis] != other->strides[axis])
+            return false;
+    }
+    return one->is_swizzled == other->is_swizzled && one->inner_axis == other->inner_axis;
+}
+
+static ck_stage *stage_operand(ck_schedule *schedule, const ck_product *product, int side)
+{
+    ck_stage wanted = {.source = product->operands[side],
+                       .region = region_for(schedule, product, side),
+                       .sum_axis = product->sum_axis};
+    wanted.last_reader = outermost_reader(wanted.source, product->node);
+    wanted.position = start_of_batch(schedule, wanted.last_reader);
+    ck_stage **end = &schedule->stages;
+    for (; *end; end = &(*end)->next) {
+        ck_stage *old = *end;
+        if (old->source == wanted.source && old->position == wanted.position &&
+            old->sum_axis == wanted.sum_axis && regions_equal(&old->region, &wanted.region)) {
+            old->last_reader = wanted.last_reader;
+            return old;
+        }
+    }
+    *end = ck_arena_copy(schedule->arena, &wanted, sizeof wanted);
+    return *end;
+}
+
+/* Products of loads that follow each other need nothing of each other, and can be in flight together. */
+static bool can_continue_batch(const ck_schedule *schedule, const ck_product *product)
+{
+    const ck_node *before = ck_anchored_before(schedule, product->node);
+    const ck_product *earlier = before ? ck_scheduled(schedule, before)->product : NULL;
+    if (!earlier || earlier->method != CK_PRODUCT_GROUP || product->method != CK_PRODUCT_GROUP)
+        return false;
+    return earlier->is_in_place == product->is_in_place && earlier->node->op == product->node->op &&
+           (product->is_in_place || product->node->op == CK_OP_DOT) &&
+           ck_scheduled(schedule, product->operands[0])->is_pure &&
+           ck_scheduled(schedule, product->operands[1])->is_pure;
+}
+
+void ck_schedule_stages(ck_schedule *schedule)
+{
+    for (ck_product *product = schedule->products; product; product = product->next) {
+        product->continues_batch = can_continue_batch(schedule, product);
+        if (!product->left_layout)
+            product->stages[0] = stage_operand(schedule, product, 0);
+        product->stages[1] = stage_operand(schedule, product, 1);
+    }
+}
+
+static int allocate(int *used_bytes, int64_t bytes, int alignment)
+{
+    int offset = (int)ck_round_up(*used_bytes, alignment);
+    *used_bytes = (int)ck_min(offset + bytes, INT32_MAX / 2);
+    return offset;
+}
+
+void ck_schedule_shared_memory(ck_schedule *schedule, int slots, int store_panels)
+{
+    int used_bytes = 0;
+    for (ck_ring *ring = schedule->rings; ring; ring = ring->next)
+        ring->slot_bytes = 0;
+    for (ck_stage *stage = schedule->stages; stage; stage = stage->next) {
+        int alignment = stage->region.is_swizzled ? CK_PANEL_ALIGNMENT : CK_VECTOR_BYTES;
+        stage->offset =
+            allocate(stage->ring ? &stage->ring->slot_bytes : &used_bytes, stage->region.bytes, alignment);
+    }
+    for (ck_ring *ring = schedule->rings; ring; ring = ring->next) {
+        ring->slots = ring->repeats ? slots : 1;
+        ring->offset = allocate(&used_bytes, (int64_t)ring->slots * ring->slot_bytes, CK_PANEL_ALIGNMENT);
+    }
+    schedule->store_panels = store_panels;
+    if (store_panels) {
+        int64_t bytes = (int64_t)store_panels * STORE_PANEL_BYTES * schedule->planes / CK_GROUP_PLANES;
+        schedule->store_offset = allocate(&used_bytes, bytes, CK_PANEL_ALIGNMENT);
+    }
+    for (ck_ring *ring = schedule->rings; ring; ring = ring->next)
+        ring->barriers_offset =
+            allocate(&used_bytes, INT64_C(3) * ring->slots * BARRIER_BYTES, BARRIER_BYTES);
+    schedule->scratch_offset = allocate(&used_bytes, 0, CK_VECTOR_BYTES);
+}
