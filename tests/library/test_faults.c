@@ -1,7 +1,12 @@
 /* The kinds of fault that kernel libraries are known to ship, each as a small case with a known answer. */
+#include <setjmp.h>
+#include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "tests/support/harness.h"
+
+#include <cmocka.h>
 
 #define CALL(kernel, ...) "{\"kernel\": \"" #kernel "\", \"comptime\": " #__VA_ARGS__ "}"
 #define ATTENTION CK_JSON({"kernel": "attention", "outputs": ["lse"]})
@@ -34,6 +39,8 @@ static const ck_known_row meanings[] = {
     {"lengths outside the keys", ATTENTION,
      "q=f32[2,1,1,1]:data(0) k=f32[2,1,600,1] v=f32[2,1,600,1]:data(1,3) lengths=i32[2]:data(-5,9999)",
      "o=f32[2,1,1,1]:data(0,2)"},
+    {"heads of no elements score alike", ATTENTION, "q=f32[1,1,1,0] k=f32[1,1,2,0] v=f32[1,1,2,1]:data(1,3)",
+     "o=f32[1,1,1,1]:data(2)"},
     {"heads that do not divide", ATTENTION, "q=f32[1,3,1,1] k=f32[1,2,1,1] v=f32[1,2,1,1]",
      "!multiple of the key heads"},
 
@@ -68,6 +75,8 @@ static const ck_known_row meanings[] = {
      CK_JSON({"kernel": {"use": "resample", "recipes": {"weight": "1"}},
               "args": {"height": 1, "width": 1}, "comptime": {"filter": "custom"}}),
      "x=f32[1,3]:data(1,2,9)", "y=f32[1,1]:data(2)"},
+    {"a NaN stays within the filter's reach", RESIZE(2, 3, {}), "x=f32[2,3]:data(1,2,3,4,nan,inf)",
+     "y=f32[2,3]:data(1,2,3,4,nan,inf)"},
     {"no pixels to enlarge", RESIZE(2, 2, {}), "x=f32[0,3]", "!empty image"},
     {"no pixels wanted", RESIZE(0, 2, {"antialias": true, "filter": "cubic"}), "x=f32[3,3]", "y=f32[0,2]"},
     {"a negative size", RESIZE(-1, 2, {}), "x=f32[3,3]", "!must not be negative"},
@@ -95,9 +104,17 @@ static const ck_known_row lowerings[] = {
      "o=f16[1,1,1,1]:data(3)"},
     {"no keys, and values of 512", ATTENTION, "q=bf16[1,1,2,128] k=bf16[1,1,0,128] v=bf16[1,1,0,512]",
      "o=bf16[1,1,2,512]:data(0) lse=f32[1,1,2]:data(-inf)"},
-    {"a batch above 65,535, with strides of 0", CALL(matmul, {}),
+    {"a batch above 65,535, with a stride of 0",
+     CK_JSON({"kernel": "matmul", "schedule": {"scope": "unit", "tile": {"m": 1, "n": 1, "k": 1}}}),
      "a=f32[65539,1,1]:data(1,2,3) b=f32[65539,1,1]:strides(0,0,0):data(5)",
      "c=f32[65539,1,1]:data(5,10,15)"},
+    {"a transposed left operand", CALL(matmul, {}), "a=bf16[2,3]:T:data(1,2,3,4,5,6) b=bf16[3,1]:data(1,10,0)",
+     "c=bf16[2,1]:data(21,54)"},
+    {"plane sums of widths 7 and 48",
+     CK_JSON({"kernel": {"inputs": {"x": "i32[48]"}, "outputs": {"y": "i32[2]"},
+                         "axes": {"few": 7, "many": 48}, "grid": [], "scope": "plane",
+                         "body": ["y[0] = sum(x[few], over=few)", "y[1] = sum(x[many], over=many)"]}}),
+     "x=i32[48]:data(1,10)", "y=i32[2]:data(34,264)"},
     {"max keeps a NaN, down a few columns", CALL(reduce, {"op": "max", "axis": 0}),
      "x=f32[2,3]:data(nan,-2,-3,1,nan,-4)", "y=f32[3]:data(nan,nan,-3)"},
     {"argmax of equals, in a width of 48", CALL(reduce, {"op": "argmax"}), "x=f32[2,48]:flip(1):data(0,7,7)",
@@ -115,7 +132,7 @@ static const ck_known_row lowerings[] = {
      CK_JSON({"kernel": {"inputs": {"x": "i32[64]"}, "outputs": {"votes": "u64[]", "last": "i32[1]"},
                          "axes": {"n": 64}, "grid": [], "scope": "plane",
                          "body": ["votes[()] = ballot(x[n] > 1, over=n)",
-     "last[n - 63] = cumsum(x[n], over=n)"]}}),
+                                  "last[n - 63] = cumsum(x[n], over=n)"]}}),
      "x=i32[64]:data(1,2)", "votes=u64[]:data(0xAAAAAAAAAAAAAAAA) last=i32[1]:data(96)"},
     {"division floors, a whole scalar is a float, and an atomic counts once",
      CK_JSON({"kernel": {"inputs": {"x": "i32[N]", "factor": "f32"},
@@ -136,9 +153,45 @@ static const ck_known_row lowerings[] = {
 };
 /* clang-format on */
 
+#define DOUBLING(body)                                                                        \
+    "{\"kernel\": {\"inputs\": {\"x\": \"f32[B, N]\"}, \"outputs\": {\"y\": \"f32[B, N]\"}, " \
+    "\"axes\": {\"b\": \"B\", \"n\": \"N\"}, \"grid\": [\"b\", \"n\"], \"body\": [\"" body "\"]}}"
+
+/* A cache that gives one call the code of another. */
+static const struct pair {
+    const char *name;
+    ck_trial_row calls[2];
+} pairs[] = {
+    {"a stride of 0 and a dense batch",
+     {{.params = DOUBLING("y[b, n] = 2 * x[b, n]"), .tensors = "x=f32[3,8]:strides(0,1)"},
+      {.params = DOUBLING("y[b, n] = 2 * x[b, n]"), .tensors = "x=f32[3,8]"}}},
+    {"a kernel and its edited copy",
+     {{.params = DOUBLING("y[b, n] = 2 * x[b, n]"), .tensors = "x=f32[3,8]"},
+      {.params = DOUBLING("y[b, n] = 3 * x[b, n]"), .tensors = "x=f32[3,8]"}}},
+};
+
+static bool have_one_key(const ck_instance *one, const ck_instance *other)
+{
+    return strcmp(ck_description_canonical(one->description), ck_description_canonical(other->description)) ==
+               0 &&
+           one->facts.bytes == other->facts.bytes &&
+           memcmp(one->facts.data, other->facts.data, one->facts.bytes) == 0;
+}
+
+static void test_pair(void **state)
+{
+    const ck_trial_row *calls = ((const struct pair *)*state)->calls;
+    CK_AUTO(ck_trial) one = {0};
+    CK_AUTO(ck_trial) other = {0};
+    ck_trial_assert(&one, ck_trial_bind(&one, "cpu", calls[0].params, calls[0].tensors));
+    ck_trial_assert(&other, ck_trial_bind(&other, "cpu", calls[1].params, calls[1].tensors));
+    assert_false(have_one_key(&one.instance, &other.instance));
+}
+
 int main(void)
 {
     const char *device = getenv("CUBEK_TEST_DEVICE");
     return ck_trial_run_known(device, meanings, CK_LENGTH(meanings)) +
-           ck_trial_run_known(device ? device : "cpu", lowerings, CK_LENGTH(lowerings));
+           ck_trial_run_known(device ? device : "cpu", lowerings, CK_LENGTH(lowerings)) +
+           CK_RUN_TABLE(test_pair, pairs);
 }

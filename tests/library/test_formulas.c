@@ -31,7 +31,7 @@ enum {
 /* clang-format off */
 static const struct row {
     const char *name;
-    int passes; /* that the shape is meant to choose */
+    int passes; /* that the shape is meant to choose on a GPU */
     int devices;
     const char *params;
     double (*formula)(const question *ask);
@@ -68,7 +68,7 @@ static const struct row {
      "x=f16[70,19]:range(-60000,60000) weight=f16[19]"},
     {"rms_norm a long row", 2, 0, PLAIN(rms_norm), "x=bf16[1,17000]"},
 
-    {"matmul", 1, 0, PLAIN(matmul), "a=f32[2,70,45]:T b=f32[1,45,67] bias=f32[67]"},
+    {"matmul", 1, CPU, PLAIN(matmul), "a=f32[2,70,45]:T b=f32[1,45,67] bias=f32[67]"},
     {"matmul a long k", 2, CPU | GPU, PLAIN(matmul), "a=bf16[1,3,1096] b=bf16[1,1096,40] bias=bf16[40]"},
     {"matmul a long k of bytes", 2, 0, PLAIN(matmul), "a=i8[1,5,1100] b=i8[1,1100,9]:T"},
 
@@ -135,15 +135,23 @@ static void ask_formula(ck_trial *trial, const struct row *row)
     cJSON_Delete(params);
 }
 
+/* Gives the number of passes. */
+static int check_formula(const struct row *row, const char *target)
+{
+    CK_AUTO(ck_trial) trial = {0};
+    ck_trial_assert(&trial, ck_trial_bind(&trial, target, row->params, row->tensors) &&
+                                ck_trial_run_reference(&trial));
+    ask_formula(&trial, row);
+    ck_trial_assert(&trial, ck_trial_compare(&trial));
+    return ck_instance_pass_count(&trial.instance);
+}
+
+/* A description may choose its algorithm by the target. */
 static void test_formula(void **state)
 {
     const struct row *row = *state;
-    CK_AUTO(ck_trial) trial = {0};
-    ck_trial_assert(&trial, ck_trial_bind(&trial, "cpu", row->params, row->tensors) &&
-                                ck_trial_run_reference(&trial));
-    assert_int_equal(ck_instance_pass_count(&trial.instance), row->passes);
-    ask_formula(&trial, row);
-    ck_trial_assert(&trial, ck_trial_compare(&trial));
+    assert_int_equal(check_formula(row, "sm_90a"), row->passes);
+    check_formula(row, "cpu");
 }
 
 /* With CUBEK_TEST_DEVICE set, that device runs every row. */
