@@ -23,15 +23,21 @@ static bool declare_local(ck_reader *reader, ck_expression *name, bool is_variab
         return ck_reject_excess(reader, name->place, "names in scope", CK_MAX_LOCALS);
     name->meaning = CK_MEANS_LOCAL;
     name->number = reader->pass->local_count++;
-    reader->locals[reader->local_count++] = (ck_local){.name = name, .is_variable = is_variable};
+    ck_local *local = CK_NEW(reader->arena, ck_local);
+    *local = (ck_local){.name = name, .is_variable = is_variable};
+    reader->locals[reader->local_count++] = local;
+    ck_table_add(reader->arena, reader->locals_by_name, name->text, local);
     return true;
 }
 
 static bool note_variable(ck_reader *reader, const ck_expression *name)
 {
     ck_description *draft = reader->draft;
-    if (ck_word_find(draft->variables, name->text) >= 0)
-        return true;
+    const ck_table_entry *entry = ck_table_earlier(ck_table_find(reader->locals_by_name, name->text));
+    for (; entry; entry = ck_table_earlier(entry)) {
+        if (((const ck_local *)entry->item)->is_variable)
+            return true;
+    }
     /* The list keeps a NULL at its end. */
     if (draft->variable_count == CK_MAX_LOCALS - 1)
         return ck_reject_excess(reader, name->place, "variables", CK_MAX_LOCALS - 1);
@@ -238,8 +244,8 @@ static bool reject_unread(ck_reader *reader, const ck_expression *name)
 {
     ck_suggestion suggestion = {.word = name->text};
     for (int at = 0; at < reader->local_count; at++) {
-        if (reader->locals[at].is_variable)
-            ck_suggestion_offer(&suggestion, reader->locals[at].name->text);
+        if (reader->locals[at]->is_variable)
+            ck_suggestion_offer(&suggestion, reader->locals[at]->name->text);
     }
     return ck_reject_term(reader, name, "no statement reads '%s' before its block ends%s", name->text,
                           suggestion.nearest
@@ -259,14 +265,11 @@ static bool read_block(ck_reader *reader, ck_field list, int depth, ck_statement
     /* An unknown name may be the mistyped reader, and makes the better message. */
     for (int at = outer_locals; at < reader->local_count && reader->complaint_count == earlier_complaints;
          at++) {
-        if (!reader->locals[at].is_variable && !reader->locals[at].is_read)
-            return reject_unread(reader, reader->locals[at].name);
+        if (!reader->locals[at]->is_variable && !reader->locals[at]->is_read)
+            return reject_unread(reader, reader->locals[at]->name);
     }
-    while (reader->local_count > outer_locals) {
-        ck_past_local *past = CK_NEW(reader->arena, ck_past_local);
-        *past = (ck_past_local){reader->locals[--reader->local_count].name, reader->past_locals};
-        reader->past_locals = past;
-    }
+    while (reader->local_count > outer_locals)
+        reader->locals[--reader->local_count]->has_ended = true;
     return true;
 }
 

@@ -142,9 +142,14 @@ static const char *canonical_text(ck_arena *arena, const layer_stack *stack)
 const ck_description *ck_description_parse(ck_arena *arena, const cJSON *kernel, ck_error *error)
 {
     ck_description *description = CK_NEW(arena, ck_description);
-    ck_local locals[CK_MAX_LOCALS];
-    ck_reader reader = {
-        .arena = arena, .error = error, .description = description, .draft = description, .locals = locals};
+    ck_local *locals[CK_MAX_LOCALS];
+    ck_table locals_by_name = {0};
+    ck_reader reader = {.arena = arena,
+                        .error = error,
+                        .description = description,
+                        .draft = description,
+                        .locals = locals,
+                        .locals_by_name = &locals_by_name};
     CK_AUTO(layer_stack) stack = {0};
     if (!gather_layers(&reader, &stack, kernel))
         return NULL;

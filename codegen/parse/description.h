@@ -6,6 +6,7 @@
 
 #include "codegen/evaluate/value.h"
 #include "codegen/frontend.h"
+#include "codegen/parse/table.h"
 #include "codegen/plan.h"
 
 enum {
@@ -34,6 +35,17 @@ static inline void ck_symbol_set_add(ck_symbol_set *set, int symbol)
 static inline bool ck_symbol_set_has(const ck_symbol_set *set, int symbol)
 {
     return set->bits[symbol / 64] >> (symbol % 64) & 1;
+}
+
+/* The least member that is `from` or more, else CK_MAX_SYMBOLS. */
+static inline int ck_symbol_set_next(const ck_symbol_set *set, int from)
+{
+    for (; from < CK_MAX_SYMBOLS; from += 64 - from % 64) {
+        uint64_t rest = set->bits[from / 64] >> (from % 64);
+        if (rest)
+            return from + __builtin_ctzll(rest);
+    }
+    return CK_MAX_SYMBOLS;
 }
 
 static inline void ck_symbol_set_join(ck_symbol_set *set, const ck_symbol_set *other)
@@ -199,6 +211,7 @@ struct ck_description {
     int pass_count;
     int variable_count;
     ck_symbol *symbols[CK_MAX_SYMBOLS];
+    ck_table symbols_by_name;
     ck_declared_tensor *tensors[CK_MAX_TENSORS];
     ck_declared_axis axes[CK_MAX_DECLARED_AXES];
     ck_measure *measures[CK_MAX_MEASURES];

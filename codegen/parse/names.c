@@ -29,13 +29,10 @@ bool ck_symbol_is_visible(const ck_symbol *symbol, int layer)
 
 ck_symbol *ck_symbol_find(const ck_description *description, const char *name, int layer)
 {
-    for (int at = 0; at < description->symbol_count; at++) {
-        ck_symbol *symbol = description->symbols[at];
-        if (symbol->name[0] == name[0] && strcmp(symbol->name, name) == 0 &&
-            ck_symbol_is_visible(symbol, layer))
-            return symbol;
-    }
-    return NULL;
+    const ck_table_entry *entry = ck_table_find(&description->symbols_by_name, name);
+    while (entry && !ck_symbol_is_visible(entry->item, layer))
+        entry = ck_table_earlier(entry);
+    return entry ? entry->item : NULL;
 }
 
 const ck_symbol *ck_symbol_named(const ck_description *description, const ck_expression *expression,
@@ -76,16 +73,15 @@ ck_symbol *ck_declare(ck_reader *reader, const char *name, ck_symbol_kind kind, 
     if (kind == CK_SYMBOL_SIZE || kind == CK_SYMBOL_SCALAR || kind == CK_SYMBOL_LET)
         symbol->word = draft->word_count++;
     draft->symbols[draft->symbol_count++] = symbol;
+    ck_table_add(reader->arena, &draft->symbols_by_name, symbol->name, symbol);
     return symbol;
 }
 
 ck_local *ck_local_find(const ck_reader *reader, const char *name)
 {
-    for (int at = 0; at < reader->local_count; at++) {
-        if (strcmp(reader->locals[at].name->text, name) == 0)
-            return &reader->locals[at];
-    }
-    return NULL;
+    const ck_table_entry *entry = reader->pass ? ck_table_find(reader->locals_by_name, name) : NULL;
+    ck_local *local = entry ? entry->item : NULL;
+    return local && !local->has_ended ? local : NULL;
 }
 
 /* What people who come from other languages type. */
@@ -114,7 +110,7 @@ static const char *nearest_name(ck_reader *reader, const ck_expression *name)
     for (int at = 0; reader->recipe && at < reader->recipe->parameter_count; at++)
         ck_suggestion_offer(&suggestion, reader->recipe->parameters[at]);
     for (int at = 0; at < reader->local_count; at++)
-        ck_suggestion_offer(&suggestion, reader->locals[at].name->text);
+        ck_suggestion_offer(&suggestion, reader->locals[at]->name->text);
     for (int at = 0; at < reader->description->symbol_count; at++) {
         const ck_symbol *symbol = reader->description->symbols[at];
         if (ck_symbol_is_visible(symbol, name->place->layer) &&
@@ -139,11 +135,8 @@ static const char *list_parameters(ck_reader *reader)
 
 static const char *suggest_name(ck_reader *reader, const ck_expression *name)
 {
-    for (const ck_past_local *past = reader->past_locals; past; past = past->earlier) {
-        if (strcmp(past->name->text, name->text) == 0)
-            return "; its block has ended, so declare a variable before the block, or use scratch between "
-                   "passes";
-    }
+    if (reader->pass && ck_table_find(reader->locals_by_name, name->text))
+        return "; its block has ended, so declare a variable before the block, or use scratch between passes";
     for (size_t at = 0; at < CK_LENGTH(habits); at++) {
         if (strcmp(habits[at][0], name->text) == 0)
             return ck_arena_format(reader->arena, "; %s", habits[at][1]);
@@ -172,7 +165,7 @@ static bool resolve_symbol(ck_reader *reader, ck_expression *name, const ck_symb
 static bool resolve_builtin(ck_reader *reader, ck_expression *name)
 {
     for (const ck_builtin *builtin = ck_builtins; builtin->name; builtin++) {
-        if (strcmp(builtin->name, name->text) != 0)
+        if (builtin->name[0] != name->text[0] || strcmp(builtin->name, name->text) != 0)
             continue;
         if (reader->draft) {
             reader->draft->calls_dot |= builtin->op == CK_OP_DOT;
@@ -242,9 +235,10 @@ static bool check_cycles_from(ck_reader *reader, cycle_search *search, const ck_
     if (ck_symbol_set_has(&search->finished, symbol->index))
         return true;
     ck_symbol_set_add(&search->entered, symbol->index);
-    for (int at = 0; at < reader->description->symbol_count; at++) {
+    for (int at = ck_symbol_set_next(&symbol->reads, 0); at < CK_MAX_SYMBOLS;
+         at = ck_symbol_set_next(&symbol->reads, at + 1)) {
         const ck_symbol *read = reader->description->symbols[at];
-        if (!ck_symbol_set_has(&symbol->reads, at) || ck_symbol_set_has(&search->finished, at))
+        if (ck_symbol_set_has(&search->finished, at))
             continue;
         if (read == symbol)
             return ck_reject(reader, symbol->expression ? symbol->expression->place : symbol->place,
@@ -280,14 +274,21 @@ bool ck_resolve_symbols(ck_reader *reader)
     return true;
 }
 
+static void add_all_reads(const ck_description *description, const ck_symbol_set *direct,
+                          ck_symbol_set *reads)
+{
+    for (int at = ck_symbol_set_next(direct, 0); at < CK_MAX_SYMBOLS;
+         at = ck_symbol_set_next(direct, at + 1)) {
+        bool is_new = !ck_symbol_set_has(reads, at);
+        ck_symbol_set_add(reads, at);
+        if (is_new && description->symbols[at]->kind == CK_SYMBOL_RECIPE)
+            add_all_reads(description, &description->symbols[at]->reads, reads);
+    }
+}
+
 void ck_follow_recipes(const ck_description *description, ck_symbol_set *reads)
 {
-    ck_symbol_set before;
-    do {
-        before = *reads;
-        for (int at = 0; at < description->symbol_count; at++) {
-            if (description->symbols[at]->kind == CK_SYMBOL_RECIPE && ck_symbol_set_has(reads, at))
-                ck_symbol_set_join(reads, &description->symbols[at]->reads);
-        }
-    } while (memcmp(&before, reads, sizeof before) != 0);
+    ck_symbol_set direct = *reads;
+    *reads = (ck_symbol_set){0};
+    add_all_reads(description, &direct, reads);
 }

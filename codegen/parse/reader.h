@@ -8,13 +8,8 @@ typedef struct {
     const ck_expression *name;
     bool is_variable;
     bool is_read;
+    bool has_ended; /* with its block */
 } ck_local;
-
-/* A local whose block has ended. */
-typedef struct ck_past_local {
-    const ck_expression *name;
-    const struct ck_past_local *earlier;
-} ck_past_local;
 
 typedef struct {
     ck_arena *arena;
@@ -27,12 +22,12 @@ typedef struct {
     /* The scope of the expression that is being resolved. */
     const ck_symbol *recipe;
     ck_declared_pass *pass; /* set within a body */
-    ck_local *locals;
+    ck_local **locals;      /* those in scope */
     int local_count;
-    const ck_past_local *past_locals;
-    ck_symbol_set *reads;  /* gains each symbol that is read, unless NULL */
-    int conditional_depth; /* above zero in code that may be comptime-dead */
-    int complaint_count;   /* unknown names in such code */
+    ck_table *locals_by_name; /* those that have ended too; NULL while a request's schedule is read */
+    ck_symbol_set *reads;     /* gains each symbol that is read, unless NULL */
+    int conditional_depth;    /* above zero in code that may be comptime-dead */
+    int complaint_count;      /* unknown names in such code */
 } ck_reader;
 
 #define ck_reject(reader, place, ...) \
@@ -73,6 +68,7 @@ bool ck_field_resolved(ck_reader *reader, ck_field field, ck_expression **expres
 
 ck_symbol *ck_declare(ck_reader *reader, const char *name, ck_symbol_kind kind, const ck_place *place);
 const char *ck_symbol_describe(const ck_symbol *symbol);
+/* The local of this name that is in scope, or NULL. */
 ck_local *ck_local_find(const ck_reader *reader, const char *name);
 bool ck_resolve(ck_reader *reader, ck_expression *expression);
 /* The axis of this name, or -1 on failure. */

@@ -108,7 +108,6 @@ bool ck_read_schedules(ck_reader *reader, ck_field root)
 {
     ck_description *draft = reader->draft;
     ck_declared_pass *shared = CK_NEW(reader->arena, ck_declared_pass);
-    reader->past_locals = NULL;
     reader->reads = &shared->reads;
     if (!read_schedule(reader, root, &draft->schedule) ||
         !read_alternatives(reader, ck_field_member(reader, root, "schedules"), shared))
