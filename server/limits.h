@@ -21,6 +21,7 @@
     X(pipelined_requests, 256, "a connection's requests in progress; past it, reading pauses") \
     X(unsent_reply_bytes, 64 * CK_MIB, "a connection's unsent replies and work in progress; past it, reading pauses") \
     X(user_memory_bytes, 1024 * CK_GIB, "one user's memory on one device") \
+    X(user_transit_bytes, 32 * CK_GIB, "one user's payloads and results in the daemon's memory") \
     X(user_buffers, 262144, "one user's buffers") \
     X(user_handles, 16384, "one user's prepared launches and recordings") \
     X(user_tunings, 4096, "one user's stored tuning results") \

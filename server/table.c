@@ -36,6 +36,23 @@ char **ck_table_any(const ck_table *table)
     return ck_table_find(table, NULL);
 }
 
+typedef struct {
+    void (*visit)(char **key, void *context);
+    void *context;
+} visitor;
+
+static void visit_node(const void *node, VISIT order, void *closure)
+{
+    const visitor *walk = closure;
+    if (order == postorder || order == leaf)
+        walk->visit(*(char **const *)node, walk->context);
+}
+
+void ck_table_each(const ck_table *table, void (*visit)(char **key, void *context), void *context)
+{
+    twalk_r(table->root, visit_node, &(visitor){visit, context});
+}
+
 void ck_table_add(ck_table *table, char **key)
 {
     if (!tsearch(key, &table->root, compare))

@@ -20,6 +20,9 @@ typedef struct {
 char **ck_table_find(const ck_table *table, const char *key);
 char **ck_table_any(const ck_table *table);
 
+/* In order of the keys. The table must not change meanwhile. */
+void ck_table_each(const ck_table *table, void (*visit)(char **key, void *context), void *context);
+
 /* The key must be absent for the first, and present for the second. */
 void ck_table_add(ck_table *table, char **key);
 void ck_table_remove(ck_table *table, char **key);

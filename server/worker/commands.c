@@ -139,12 +139,6 @@ static char *map_file(ck_executor *executor, mapping *map, int64_t offset, int64
     return data;
 }
 
-static int64_t destination_bytes(const ck_command *command)
-{
-    const ck_view *view = &command->view;
-    return command->gathers ? ck_view_elements(view) * ck_dtypes[view->dtype].bytes : command->bytes;
-}
-
 static bool write_device(ck_executor *executor, const ck_command *command, ck_bytes data, ck_error *error)
 {
     CK_AUTO(mapping) file = {0};
@@ -152,7 +146,7 @@ static bool write_device(ck_executor *executor, const ck_command *command, ck_by
     const char *from = data.data;
     if (command->has_descriptor)
         from = map_file(executor, &file, command->file_offset, command->bytes, PROT_READ, error);
-    int64_t bytes = destination_bytes(command);
+    int64_t bytes = ck_command_destination_bytes(command);
     if (from && command->gathers) {
         char *dense = map_scratch(&scratch, bytes, error);
         if (dense)
@@ -163,21 +157,32 @@ static bool write_device(ck_executor *executor, const ck_command *command, ck_by
     return from && device->calls->write(device, address_of(executor, command->place), from, (uint64_t)bytes, error);
 }
 
+static bool move_elements(const ck_view *view, void *to, const void *from, ck_error *error)
+{
+    CK_AUTO(mapping) scratch = {0};
+    char *dense = map_scratch(&scratch, ck_view_elements(view) * ck_dtypes[view->dtype].bytes, error);
+    if (!dense)
+        return false;
+    ck_view_gather(view, from, dense);
+    ck_view_scatter(view, to, dense);
+    return true;
+}
+
 static bool read_device(ck_executor *executor, const ck_command *command, ck_error *error)
 {
     CK_AUTO(mapping) file = {0};
     CK_AUTO(mapping) scratch = {0};
-    int64_t bytes = destination_bytes(command);
+    int64_t bytes = ck_command_destination_bytes(command);
     char *to = command->has_descriptor
                    ? map_file(executor, &file, command->file_offset, bytes, PROT_READ | PROT_WRITE, error)
                    : ck_wire_reserve(&executor->results, (size_t)bytes);
-    char *storage = to && command->gathers ? map_scratch(&scratch, command->bytes, error) : to;
+    char *storage = to && (command->gathers || command->keeps_gaps) ? map_scratch(&scratch, command->bytes, error) : to;
     ck_device *device = executor->device;
     if (!storage || !device->calls->read(device, storage, address_of(executor, command->place), (uint64_t)command->bytes, error))
         return false;
     if (command->gathers)
         ck_view_gather(&command->view, storage, to);
-    return true;
+    return !command->keeps_gaps || move_elements(&command->view, to, storage, error);
 }
 
 /* Floats are normal, since a chip's power and so its clock depend on the data. Integers are small, so that

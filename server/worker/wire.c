@@ -67,6 +67,12 @@ bool ck_wire_take_outcome(ck_bytes *rest, ck_error *error)
     return false;
 }
 
+int64_t ck_command_destination_bytes(const ck_command *command)
+{
+    const ck_view *view = &command->view;
+    return command->gathers ? ck_view_elements(view) * ck_dtypes[view->dtype].bytes : command->bytes;
+}
+
 void ck_artifact_write(ck_text *text, const ck_artifact *artifact)
 {
     ck_wire_put(text, artifact->plan, ck_plan_bytes(artifact->plan));

@@ -80,6 +80,7 @@ typedef struct {
     ck_command_kind kind;
     bool has_descriptor; /* the host's bytes are in the turn's next descriptor, and not in the message */
     bool gathers;        /* the source is the storage of `view`, and the destination is dense */
+    bool keeps_gaps;     /* both sides are the storage of `view`, and only its elements are moved */
     ck_device_place place;
     ck_device_place source;
     int64_t bytes; /* of the source */
@@ -88,6 +89,8 @@ typedef struct {
     int64_t number; /* a launch's tensors, or a seed */
     ck_view view;
 } ck_command;
+
+int64_t ck_command_destination_bytes(const ck_command *command);
 
 /* Offsets are in bytes from the start of the slab. */
 typedef struct {

@@ -1,0 +1,45 @@
+/* This machine's devices and compilers, as child processes found them when the daemon started. */
+#pragma once
+
+#include "cache/key.h"
+#include "server/worker/wire.h"
+
+enum {
+    CK_MOST_DEVICES = 80
+};
+
+typedef struct {
+    ck_device_info info;
+    char worker_id[32]; /* for ck_device_open: a second simulator of one target differs only in info.id */
+    const ck_target *target;
+    int number;
+    int64_t load; /* the connections that chose it, and its queued jobs */
+    int64_t slab_bytes;
+    struct ck_runner *shared_runner;
+} ck_listed_device;
+
+typedef struct {
+    bool is_present;
+    ck_key identity;
+    ck_error why_absent;
+} ck_listed_toolchain;
+
+typedef struct {
+    ck_listed_device *devices; /* GPUs, then simulators, then the CPU */
+    int device_count;
+    ck_listed_toolchain toolchains[CK_TOOLCHAIN_COUNT];
+    ck_text problems; /* JSON objects with commas between them */
+} ck_machine;
+
+extern ck_machine ck_inventory;
+
+/* `simulated` is a list of targets with commas between them, or NULL. `done` gets NULL, or why a device that
+ * the daemon must have is missing. */
+void ck_inventory_take(const char *simulated, bool wants_gpus, void (*done)(const ck_error *error));
+void ck_inventory_release(void);
+
+/* NULL, as `not_found` at /device. */
+ck_listed_device *ck_inventory_find(const char *id, ck_error *error);
+
+/* The least busy device of the best kind that has a compiler. */
+ck_listed_device *ck_inventory_choose(void);

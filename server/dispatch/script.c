@@ -1,0 +1,150 @@
+#include "server/dispatch/script.h"
+
+#include <stdlib.h>
+
+ck_script *ck_script_create(ck_tenant *tenant)
+{
+    ck_script *script = ck_allocate(sizeof *script);
+    *script = (ck_script){.references = 1, .tenant = tenant};
+    return script;
+}
+
+void ck_script_unreference(ck_script *script)
+{
+    if (!script || --script->references > 0)
+        return;
+    for (ck_use *use = script->uses; use; use = use->next)
+        ck_buffer_unreference(use->buffer);
+    for (ck_instruction *instruction = script->first; instruction; instruction = instruction->next)
+        ck_kernel_unreference(instruction->kernel);
+    ck_arena_release(&script->arena);
+    free(script);
+}
+
+void ck_script_use(ck_script *script, ck_buffer *buffer, int access)
+{
+    ck_use *use = script->uses;
+    while (use && use->buffer != buffer)
+        use = use->next;
+    if (!use) {
+        use = CK_NEW(&script->arena, ck_use);
+        *use = (ck_use){.buffer = buffer, .next = script->uses};
+        script->uses = use;
+        buffer->references++;
+    }
+    use->access |= ck_use_has(use, CK_FILLS) ? access & ~CK_READS : access;
+}
+
+ck_buffer *ck_script_make_buffer(ck_script *script, int64_t bytes, const ck_view *view, ck_error *error)
+{
+    ck_buffer *buffer = ck_buffer_create(script->tenant, bytes, view, error);
+    if (!buffer)
+        return NULL;
+    ck_script_use(script, buffer, CK_MAKES);
+    buffer->references--;
+    return buffer;
+}
+
+ck_instruction *ck_script_add(ck_script *script, ck_command command)
+{
+    ck_instruction *instruction = CK_NEW(&script->arena, ck_instruction);
+    instruction->command = command;
+    *(script->last ? &script->last->next : &script->first) = instruction;
+    return script->last = instruction;
+}
+
+void ck_script_zero(ck_script *script, const ck_buffer *buffer)
+{
+    if (buffer->bytes > 0)
+        ck_script_add(script, (ck_command){.kind = CK_COMMAND_ZERO, .place = ck_buffer_place(buffer, 0), .bytes = buffer->bytes});
+}
+
+void ck_script_copy(ck_script *script, ck_device_place to, ck_device_place from, int64_t bytes)
+{
+    if (bytes > 0)
+        ck_script_add(script, (ck_command){.kind = CK_COMMAND_COPY, .place = to, .source = from, .bytes = bytes});
+}
+
+/* `skipped_bytes` are passed over on the host's side. */
+static void add_transfer(ck_script *script, ck_command command, ck_host_place host, int64_t skipped_bytes)
+{
+    if (command.bytes == 0)
+        return;
+    command.has_descriptor = host.descriptor >= 0;
+    command.file_offset = host.offset + skipped_bytes;
+    ck_instruction *instruction = ck_script_add(script, command);
+    if (command.has_descriptor) {
+        instruction->descriptor = host.descriptor;
+        script->descriptor_count++;
+    } else if (command.kind == CK_COMMAND_WRITE) {
+        instruction->data = (ck_bytes){(char *)host.memory + skipped_bytes, (size_t)command.bytes};
+    } else {
+        instruction->destination = (char *)host.memory + skipped_bytes;
+        instruction->answer_bytes = (size_t)ck_command_destination_bytes(&command);
+    }
+}
+
+void ck_script_write(ck_script *script, ck_device_place to, ck_host_place from, int64_t bytes)
+{
+    add_transfer(script, (ck_command){.kind = CK_COMMAND_WRITE, .place = to, .bytes = bytes}, from, 0);
+}
+
+void ck_script_read(ck_script *script, ck_host_place to, ck_device_place from, int64_t bytes)
+{
+    add_transfer(script, (ck_command){.kind = CK_COMMAND_READ, .place = from, .bytes = bytes}, to, 0);
+}
+
+/* A transfer of the part of the storage that the view reaches. Gives where that part starts. */
+static int64_t narrow_to_span(ck_command *command, const ck_view *view)
+{
+    int64_t first = 0;
+    int64_t end = 0;
+    ck_view_span(view, &first, &end);
+    command->bytes = end - first;
+    command->view = *view;
+    command->view.offset -= first / ck_dtypes[view->dtype].bytes;
+    return first;
+}
+
+void ck_script_write_view(ck_script *script, ck_device_place to, ck_host_place storage, const ck_view *view)
+{
+    ck_command command = {.kind = CK_COMMAND_WRITE, .place = to, .gathers = !ck_view_is_dense(view)};
+    int64_t first = narrow_to_span(&command, view);
+    add_transfer(script, command, storage, first);
+}
+
+void ck_script_read_view(ck_script *script, ck_host_place to, ck_device_place storage, const ck_view *view)
+{
+    ck_command command = {.kind = CK_COMMAND_READ, .place = storage, .gathers = !ck_view_is_dense(view)};
+    command.place.offset += narrow_to_span(&command, view);
+    add_transfer(script, command, to, 0);
+}
+
+void ck_script_read_in_place(ck_script *script, ck_host_place to, ck_device_place from, const ck_view *view)
+{
+    ck_command command = {.kind = CK_COMMAND_READ, .place = from, .keeps_gaps = !ck_view_is_dense(view)};
+    int64_t first = narrow_to_span(&command, view);
+    command.place.offset += first;
+    add_transfer(script, command, to, first);
+}
+
+void ck_script_launch(ck_script *script, ck_kernel *kernel, int tensor_count, ck_bytes data)
+{
+    ck_instruction *instruction = ck_script_add(script, (ck_command){.kind = CK_COMMAND_LAUNCH, .number = tensor_count});
+    instruction->data = data;
+    instruction->kernel = kernel;
+    kernel->references++;
+    script->launch_count++;
+}
+
+void ck_script_start_timer(ck_script *script)
+{
+    ck_script_add(script, (ck_command){.kind = CK_COMMAND_START_TIMER});
+}
+
+void ck_script_stop_timer(ck_script *script, double *seconds)
+{
+    ck_instruction *instruction = ck_script_add(script, (ck_command){.kind = CK_COMMAND_STOP_TIMER});
+    instruction->destination = seconds;
+    instruction->answer_bytes = sizeof *seconds;
+}

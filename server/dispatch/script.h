@@ -1,0 +1,80 @@
+/* A list of commands for one device, with the buffers and kernels that they need, which it keeps alive. */
+#pragma once
+
+#include "server/io/block.h"
+#include "server/kernels/kernel.h"
+#include "server/state/buffer.h"
+
+/* Flags. */
+typedef enum {
+    CK_READS = 1,
+    CK_WRITES = 2,
+    CK_FILLS = 4 | CK_WRITES, /* writes all of it */
+    CK_MAKES = 8 | CK_FILLS,  /* and is the first to */
+} ck_access;
+
+typedef struct ck_use {
+    ck_buffer *buffer;
+    int access; /* READS only if it needs what the buffer held before the script */
+    struct ck_use *next;
+} ck_use;
+
+typedef struct ck_instruction {
+    ck_command command;
+    ck_bytes data;
+    int descriptor;      /* borrowed; if command.has_descriptor */
+    void *destination;   /* for what the worker's answer carries */
+    size_t answer_bytes;
+    ck_kernel *kernel;
+    struct ck_instruction *next;
+} ck_instruction;
+
+typedef struct ck_script {
+    int references;
+    ck_tenant *tenant;
+    ck_arena arena;
+    ck_use *uses;
+    ck_instruction *first;
+    ck_instruction *last;
+    int descriptor_count;
+    int64_t launch_count;
+} ck_script;
+
+/* With one reference. */
+ck_script *ck_script_create(ck_tenant *tenant);
+
+/* Takes NULL too. */
+void ck_script_unreference(ck_script *script);
+
+static inline bool ck_use_has(const ck_use *use, int access)
+{
+    return (use->access & access) == access;
+}
+
+/* The calls below do not say what they touch: this does, in the order of the commands. */
+void ck_script_use(ck_script *script, ck_buffer *buffer, int access);
+
+/* As ck_buffer_create, but only the script holds it, and must fill it before it reads it. */
+ck_buffer *ck_script_make_buffer(ck_script *script, int64_t bytes, const ck_view *view, ck_error *error);
+
+ck_instruction *ck_script_add(ck_script *script, ck_command command);
+void ck_script_zero(ck_script *script, const ck_buffer *buffer);
+void ck_script_copy(ck_script *script, ck_device_place to, ck_device_place from, int64_t bytes);
+
+/* The host's side must last until the job is done. These two move bytes as they lie. */
+void ck_script_write(ck_script *script, ck_device_place to, ck_host_place from, int64_t bytes);
+void ck_script_read(ck_script *script, ck_host_place to, ck_device_place from, int64_t bytes);
+
+/* These take the start of the view's storage on one side, and have its elements in row-major order on the
+ * other. */
+void ck_script_write_view(ck_script *script, ck_device_place to, ck_host_place storage, const ck_view *view);
+void ck_script_read_view(ck_script *script, ck_host_place to, ck_device_place storage, const ck_view *view);
+
+/* Both sides are the start of the view's storage, the host's being in a file. Only the view's elements change. */
+void ck_script_read_in_place(ck_script *script, ck_host_place to, ck_device_place from, const ck_view *view);
+
+/* `data` is as for CK_COMMAND_LAUNCH, and must last as long as the script. */
+void ck_script_launch(ck_script *script, ck_kernel *kernel, int tensor_count, ck_bytes data);
+
+void ck_script_start_timer(ck_script *script);
+void ck_script_stop_timer(ck_script *script, double *seconds);

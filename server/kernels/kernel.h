@@ -1,0 +1,55 @@
+/* Compiled kernels by key: from memory, else from the cache file, else from a compile. All who ask for a key
+ * meanwhile wait for the same one. */
+#pragma once
+
+#include "server/kernels/compiles.h"
+#include "server/kernels/descriptions.h"
+
+typedef enum {
+    CK_KERNEL_READING,
+    CK_KERNEL_COMPILING,
+    CK_KERNEL_WRITING,
+    CK_KERNEL_READY,
+    CK_KERNEL_FAILED,
+} ck_kernel_state;
+
+typedef struct ck_kernel {
+    int references;
+    ck_key key;
+    ck_kernel_state state;
+    ck_artifact artifact; /* once it is ready */
+
+    /* The rest is private. */
+    char *table_key; /* NULL once it has left the table */
+    const char *origin;
+    bool needs_touch;
+    ck_text packed;
+    ck_known_description *description;
+    const ck_target *target;
+    ck_compile_order order;
+    struct ck_waiter_list waiters;
+    TAILQ_ENTRY(ck_kernel) link;
+} ck_kernel;
+
+typedef struct {
+    ck_known_description *description;
+    ck_facts facts;
+    const ck_target *target;
+    ck_toolchain toolchain;
+    ck_user *user;
+} ck_kernel_wish;
+
+/* With a reference. Unless it is ready, the waiter waits for it. NULL if there is no such compiler. */
+ck_kernel *ck_kernel_acquire(const ck_kernel_wish *wish, ck_waiter *waiter, ck_error *error);
+
+/* "compiled" or "disk" for the first who asks, and then "memory". */
+const char *ck_kernel_take_origin(ck_kernel *kernel);
+
+/* Takes NULL too. A compile that has not begun is dropped with the last reference. */
+void ck_kernel_unreference(ck_kernel *kernel);
+
+/* Tells the cache file which kernels have been used from memory, since it evicts by use. */
+void ck_kernels_record_uses(void);
+
+/* The next request for any key goes to the cache file again. */
+void ck_kernels_forget(void);

@@ -1,0 +1,22 @@
+/* Each user's winners of `tune`, in memory and in the cache file. A winner is JSON: a schedule, an index into
+ * the description's `schedules`, or "top-level". */
+#pragma once
+
+#include "server/kernels/descriptions.h"
+#include "server/state/user.h"
+
+/* Reads them from the cache file, and then calls `done`. */
+void ck_tunings_load(void (*done)(void));
+
+/* For a binding made with no schedule. Sizes count only to their power of two. */
+ck_key ck_tuning_key(const ck_known_description *description, const ck_binding *binding, const ck_listed_device *device);
+
+/* NULL for none. Valid until the next call below. */
+const cJSON *ck_tuning_find(const ck_user *user, const ck_key *key);
+
+/* False when the user has no room for more. */
+bool ck_tuning_remember(ck_user *user, const ck_key *key, const char *winner);
+void ck_tunings_forget(void);
+
+/* Changes whenever any winner does. */
+uint64_t ck_tunings_version(void);
