@@ -8,6 +8,7 @@ from ._channel import Pending
 from ._connection import Connection, connect
 from ._errors import ConnectionFailed, DeviceLost, Error, InvalidArgument, InvalidKernel, NotFound
 from ._kernel import Kernel, Launch, Result
+from ._recording import Recording
 from ._tensors import shared_array
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Launch",
     "NotFound",
     "Pending",
+    "Recording",
     "Result",
     "connect",
     "shared_array",

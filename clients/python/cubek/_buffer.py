@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from ._channel import Channel
 from ._errors import invalid_argument
-from ._tensors import Array, Attachments, Json, decode, is_shared
+from ._tensors import Array, Attachments, Json, decode, is_shared, numpy_type
 
 
 class Resource:
@@ -48,8 +48,9 @@ class Buffer:
     with its last view, unless the buffer has a name.
     """
 
-    def __init__(self, resource: Resource, dtype: str, shape: tuple[int, ...]) -> None:
+    def __init__(self, resource: Resource, dtype: str, shape: tuple[int, ...], device: str) -> None:
         self._resource = resource
+        self.device = device
         self.dtype = dtype
         self.shape = shape
         self.strides = tuple(math.prod(shape[dimension + 1 :]) for dimension in range(len(shape)))
@@ -59,7 +60,7 @@ class Buffer:
     @classmethod
     def _from_form(cls, channel: Channel, form: Json, *, is_owned: bool = True) -> Buffer:
         resource = Resource(channel, "buffer", form["buffer"], is_owned=is_owned)
-        return cls(resource, form["dtype"], tuple(form["shape"]))
+        return cls(resource, form["dtype"], tuple(form["shape"]), form["device"])
 
     def _form(self, channel: Channel) -> Json:
         form = self._resource.reference(channel)
@@ -72,7 +73,7 @@ class Buffer:
         return as_strided(np.empty(1, np.uint8), self.shape, self.strides)
 
     def _view(self, before: Array, after: Array) -> Buffer:
-        view = Buffer(self._resource, self.dtype, after.shape)
+        view = Buffer(self._resource, self.dtype, after.shape, self.device)
         view.strides = after.strides
         view.offset = self.offset + after.ctypes.data - before.ctypes.data if after.size else 0
         view._is_view = True
@@ -85,6 +86,26 @@ class Buffer:
             raise IndexError("a buffer is indexed by integers, slices, None and ...; gather in a kernel")
         outline = self._outline()
         return self._view(outline, outline[parts if ... in parts else (*parts, ...)])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """Writes an array, a number or a Buffer into a part that is row-major with no gaps."""
+        channel, part = self._resource.channel, self[index]
+        channel.refuse_while_recording("a write from outside a kernel")
+        params: Json = {"into": part._form(channel)}
+        if isinstance(value, Buffer):
+            channel.send("copy", params | {"buffer": value._form(channel)}, lambda *_: None).result()
+            return
+        array = np.asarray(value, numpy_type(self.dtype))
+        attachments = Attachments()
+        params["tensor"] = attachments.add(np.broadcast_to(array, part.shape))
+        channel.send("put", params, lambda *_: None, attachments).result()
+
+    def copy(self, device: str | None = None) -> Buffer:
+        """A row-major copy, here or on another device."""
+        channel = self._resource.channel
+        channel.refuse_while_recording("a copy")
+        params = {"buffer": self._form(channel), "device": device or self.device}
+        return channel.send("copy", params, lambda form, _: Buffer._from_form(channel, form)).result()
 
     def transpose(self, *axes: Any) -> Buffer:
         outline = self._outline()
@@ -127,4 +148,4 @@ class Buffer:
         return len(self._outline())
 
     def __repr__(self) -> str:
-        return f"<cubek.Buffer {self.dtype}{list(self.shape)}>"
+        return f"<cubek.Buffer {self.dtype}{list(self.shape)} on {self.device}>"

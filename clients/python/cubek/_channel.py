@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ._errors import ConnectionFailed, from_reply
+from ._errors import ConnectionFailed, from_reply, invalid_argument
 from ._tensors import Array, Attachments, Json
 
 T = TypeVar("T")
@@ -58,11 +58,18 @@ class Pending(Generic[T]):
         self._is_done = True
 
 
+class _Capture(threading.local):
+    """The calls that this thread has made in a recording's block; None outside one."""
+
+    calls: list[Any] | None = None
+
+
 class Channel:
     """Threads may share one: they take turns."""
 
     def __init__(self, path: str) -> None:
         self.unseen_failures: dict[Pending[Any], None] = {}
+        self.capture = _Capture()
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.settimeout(None)
         self._process = os.getpid()
@@ -127,6 +134,10 @@ class Channel:
         with self._lock:
             while not pending._is_done:
                 self._receive()
+
+    def refuse_while_recording(self, action: str) -> None:
+        if self.capture.calls is not None:
+            raise invalid_argument(f"{action} would not be replayed; move it out of the recording")
 
     def _check_usable(self) -> None:
         if self._closed_because:

@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ._buffer import Buffer, Resource
+from ._buffer import Buffer
 from ._channel import Channel
-from ._errors import InvalidKernel, NotFound
+from ._errors import ConnectionFailed, InvalidKernel, NotFound
 from ._kernel import Kernel, Signature
+from ._recording import Recording
 from ._tensors import Attachments, Json, as_shape, plain, type_name
 
 _SYSTEM_SOCKET = "/run/cubek/cubek.sock"
 
 
-def _default_path() -> str:
-    if chosen := os.environ.get("CUBEK_SOCKET"):
-        return chosen
-    if not (folder := os.environ.get("XDG_RUNTIME_DIR")):
-        return _SYSTEM_SOCKET
-    own = Path(folder, "cubek.sock")
-    return _SYSTEM_SOCKET if not own.exists() and os.access(_SYSTEM_SOCKET, os.F_OK) else str(own)
+def _open_default_channel() -> Channel:
+    if named := os.environ.get("CUBEK_SOCKET"):
+        return Channel(named)
+    folder = os.environ.get("XDG_RUNTIME_DIR")
+    for path in [f"{folder}/cubek.sock", _SYSTEM_SOCKET] if folder else [_SYSTEM_SOCKET]:
+        if os.access(path, os.F_OK):
+            with contextlib.suppress(ConnectionFailed):
+                return Channel(path)
+    try:
+        started = subprocess.run(["cubek-client", "start", "--json"], stdout=subprocess.PIPE, check=False)
+    except OSError:
+        raise ConnectionFailed(
+            "no daemon can be reached, and cubek-client, which would start one, is not on PATH; "
+            "start cubekd, or name its socket in CUBEK_SOCKET"
+        ) from None
+    answer = json.loads(started.stdout)
+    if "error" in answer:
+        raise ConnectionFailed(answer["error"]["message"])
+    return Channel(answer["socket"])
 
 
 def _read_description(path: Path) -> Json:
@@ -53,7 +68,7 @@ class Connection:
     """Each library kernel is an attribute: `connection.softmax(x=x)`. Closing it frees its buffers."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None, *, device: str | None = None) -> None:
-        self._channel = Channel(_default_path() if path is None else os.fspath(path))
+        self._channel = _open_default_channel() if path is None else Channel(os.fspath(path))
         self._options: Json = {} if device is None else {"device": device}
         self._library: dict[str, Json] = {}
 
@@ -110,9 +125,16 @@ class Connection:
 
     def buffer(self, name: str) -> Buffer:
         """The buffer that some connection of this user made with that name."""
-        form = self.call("buffers", buffer=name)
-        resource = Resource(self._channel, "buffer", name, is_owned=False)
-        return Buffer(resource, form["dtype"], tuple(form["shape"]))
+        return Buffer._from_form(self._channel, self.call("buffers", buffer=name), is_owned=False)
+
+    def buffers(self) -> dict[str, Buffer]:
+        """All of this user's named buffers."""
+        forms = self.call("buffers")["buffers"]
+        return {form["buffer"]: Buffer._from_form(self._channel, form, is_owned=False) for form in forms}
+
+    def record(self) -> Recording:
+        """Kernels called in its `with` block run as usual, and `replay()` then runs them again as one request."""
+        return Recording(self._channel)
 
     def sync(self) -> None:
         """Waits for all earlier requests, and raises the first error that no `result()` has raised."""
@@ -149,5 +171,8 @@ class Connection:
 
 
 def connect(path: str | os.PathLike[str] | None = None, *, device: str | None = None) -> Connection:
-    """Connects to the socket at `path`, else $CUBEK_SOCKET, else the user's own daemon, else the system's."""
+    """Connects to the socket at `path`, else $CUBEK_SOCKET, else the user's own daemon, else the system's.
+
+    Where no socket is named and no daemon is running, `cubek-client start` starts the user's own.
+    """
     return Connection(path, device=device)

@@ -99,22 +99,40 @@ class _Request:
         self.params = params
         self.attachments = Attachments()
         self.in_place: dict[str, Any] = {}
-        self.buffers: list[Buffer] = []
+        self.host_tensors: list[str] = []
+        self.kept: list[Buffer | Launch] = []  # alive for as long as a handle or a recording needs them
 
     def add_argument(self, name: str, value: Any, role: str, shape_only: bool = False) -> None:
         if isinstance(value, Buffer):
-            self.buffers.append(value)
+            self.kept.append(value)
             form = value._form(self.channel)
         elif role != "scalar" and _is_tensor(value):
             form = self.attachments.add(value, shape_only=shape_only)
         else:
             form = plain(value)
+        if role != "scalar" and not isinstance(value, Buffer):
+            self.host_tensors.append(name)
         if role == "outputs" and (isinstance(value, Buffer) or is_shared(value)):
             self.in_place[name] = value
         self.params.setdefault("args", {})[name] = form
 
     def send(self, method: str) -> Pending[Result]:
-        return self.channel.send(method, self.params, self._read_result, self.attachments)
+        recorded_calls = self.channel.capture.calls
+        if recorded_calls is not None:
+            if self.host_tensors:
+                raise invalid_argument(f"a recording takes Buffers; put() '{self.host_tensors[0]}' first")
+            self.params["reply"] = "buffer"
+        pending = self.channel.send(method, self.params, self._read_result, self.attachments)
+        if recorded_calls is not None:
+            recorded_calls.append((self, pending))
+        return pending
+
+    def as_recorded(self, result: Result) -> Json:
+        """The call again, writing into the outputs that it made."""
+        made = {name: output for name, output in result.outputs.items() if name not in self.in_place}
+        call = {key: value for key, value in self.params.items() if key not in ("reply", "outputs")}
+        call["args"] = call.get("args", {}) | {name: output._form(self.channel) for name, output in made.items()}
+        return call | {"zeroed": list(made)}
 
     def _read_result(self, result: Json, payload: Array) -> Result:
         outputs = {}
@@ -176,7 +194,7 @@ class Kernel:
     def submit(self, /, **arguments: Any) -> Pending[Result]:
         """Sends the request without waiting. Requests take effect in the order sent."""
         request = self._build(arguments)
-        request.params["reply"] = "buffer" if request.buffers else "bytes"
+        request.params["reply"] = "buffer" if request.kept else "bytes"
         return request.send("run")
 
     def prepare(self, /, **arguments: Any) -> Launch:
@@ -257,6 +275,7 @@ class Launch:
         prepared = self._prepared
         request = _Request(prepared.channel, prepared.signature, self._handle.reference(prepared.channel))
         request.in_place.update(prepared.in_place)
+        request.kept.append(self)
         for name, value in arguments.items():
             role = prepared.signature.roles.get(name, "tensor" if _is_tensor(value) else "scalar")
             request.add_argument(name, value, role)

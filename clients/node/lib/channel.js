@@ -1,0 +1,108 @@
+'use strict';
+// The socket: requests out, and replies back in the same order.
+
+const { once } = require('node:events');
+const net = require('node:net');
+
+const { CubekError } = require('./error');
+
+const LINE_FEED = 10;
+
+/** The protocol spells as strings what a JSON number cannot hold. */
+function spell(_key, value) {
+  if (typeof value === 'bigint') return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
+  if (typeof value !== 'number' || Number.isFinite(value)) return value;
+  return Number.isNaN(value) ? 'nan' : value > 0 ? 'inf' : '-inf';
+}
+
+class Channel {
+  #socket;
+  #waiting = new Map(); // by id
+  #sentCount = 0;
+  #answeredCount = 0;
+  #lineParts = [];
+  #arriving = null; // a reply whose payload is not yet whole
+  #closedBecause = '';
+
+  static async open(path) {
+    const socket = net.connect({ path });
+    try {
+      await once(socket, 'connect');
+    } catch (error) {
+      const isAbsent = error.code === 'ENOENT' || error.code === 'ECONNREFUSED';
+      const cause = isAbsent ? 'no daemon is listening there; start cubekd' : error.message;
+      throw new CubekError(`cannot connect to ${path}: ${cause}`, 'connection');
+    }
+    return new Channel(socket);
+  }
+
+  constructor(socket) {
+    this.#socket = socket;
+    socket.on('data', (chunk) => this.#take(chunk));
+    socket.on('error', (error) => this.close(`the connection failed: ${error.message}`));
+    socket.on('close', () => this.close('the daemon closed the connection'));
+    socket.unref(); // an idle connection does not keep the process alive
+  }
+
+  /** Resolves to the reply's `result` and `payload`. */
+  send(method, params, payload) {
+    return new Promise((resolve, reject) => {
+      if (this.#closedBecause) throw new CubekError(this.#closedBecause, 'connection');
+      const id = this.#sentCount + 1;
+      const line = JSON.stringify({ jsonrpc: '2.0', id, method, params, payload: payload?.size || undefined }, spell);
+      this.#sentCount = id;
+      this.#waiting.set(id, { params, resolve, reject });
+      this.#socket.ref();
+      this.#socket.cork();
+      for (const part of [`${line}\n`, ...(payload?.parts ?? [])]) this.#socket.write(part);
+      this.#socket.uncork();
+    });
+  }
+
+  close(cause = 'the connection is closed') {
+    this.#closedBecause ||= cause;
+    this.#socket.destroy();
+    for (const { reject } of this.#waiting.values()) reject(new CubekError(this.#closedBecause, 'connection'));
+    this.#waiting.clear();
+  }
+
+  #take(chunk) {
+    try {
+      while (chunk.length) {
+        chunk = this.#arriving ? this.#takePayload(chunk) : this.#takeLine(chunk);
+        if (this.#arriving && this.#arriving.filled === this.#arriving.payload.length) this.#deliver();
+      }
+    } catch (error) {
+      this.close(`a reply could not be read: ${error.message}`);
+    }
+  }
+
+  #takeLine(chunk) {
+    const end = chunk.indexOf(LINE_FEED) + 1;
+    this.#lineParts.push(end ? chunk.subarray(0, end) : chunk);
+    if (end) {
+      const reply = JSON.parse(Buffer.concat(this.#lineParts.splice(0)).toString());
+      this.#arriving = { reply, payload: Buffer.allocUnsafeSlow(reply.payload ?? 0), filled: 0 };
+    }
+    return chunk.subarray(end || chunk.length);
+  }
+
+  #takePayload(chunk) {
+    const count = chunk.copy(this.#arriving.payload, this.#arriving.filled);
+    this.#arriving.filled += count;
+    return chunk.subarray(count);
+  }
+
+  /** By order and not by id, which the reply to an unreadable request lacks. */
+  #deliver() {
+    const { reply, payload } = this.#arriving;
+    this.#arriving = null;
+    const { params, resolve, reject } = this.#waiting.get(++this.#answeredCount);
+    this.#waiting.delete(this.#answeredCount);
+    if (!this.#waiting.size) this.#socket.unref();
+    if (reply.error) reject(CubekError.fromReply(reply.error, params));
+    else resolve({ result: reply.result, payload });
+  }
+}
+
+module.exports = { Channel };
