@@ -1,0 +1,1 @@
+"""Times cubekd through its socket, beside PyTorch and NumPy. Start it with tests/bench/run."""

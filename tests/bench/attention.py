@@ -1,0 +1,173 @@
+"""Contests of attention."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+from .rows import Call, Contest, Tensor
+from .session import Session
+from .timing import compiled
+
+Shape = tuple[int, int, int, int]
+
+# The exact answer is worked out for this many queries of every head.
+_CHECKED_QUERIES = 96
+_PAGE_SIZE = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    """One mask and score: as cubekd's keywords, and as FlexAttention's functions."""
+
+    arguments: dict[str, Any] = dataclasses.field(default_factory=dict)
+    keep: Callable[..., Tensor] | None = None
+    score: Callable[..., Tensor] | None = None
+    kernel: str | dict[str, Any] = "attention"
+
+
+def _is_past(b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+    return j <= i
+
+
+UNMASKED = Variant()
+CAUSAL = Variant({"mask": "j <= i"}, _is_past)
+SOFT_CAP = Variant(
+    {"mask": "j <= i", "score": "30 * tanh(s * (1 / 30))"},
+    _is_past,
+    lambda s, b, h, i, j: 30 * torch.tanh(s * (1 / 30)),
+)
+
+
+def window(width: int) -> Variant:
+    return Variant({"mask": f"j <= i and i - j < {width}"}, lambda b, h, i, j: (j <= i) & (i - j < width))
+
+
+def documents(session: Session, length: int) -> Variant:
+    """Eight of uneven lengths."""
+    ends = [round(length * part / 64) for part in (3, 15, 20, 22, 38, 45, 56)]
+    doc = torch.stack([session.positions(length) >= end for end in ends]).sum(0).to(torch.int32)
+    recipes = {"mask": "j <= i and doc[i] == doc[j]"}
+    return Variant(
+        {"doc": doc},
+        lambda b, h, i, j: (j <= i) & (doc[i] == doc[j]),
+        kernel={"use": "attention", "inputs": {"doc": "i32[J]"}, "recipes": recipes},
+    )
+
+
+def alibi(session: Session, heads: int) -> Variant:
+    slopes = torch.exp2(-8 * (session.positions(heads) + 1) / heads)
+    recipes = {"mask": "j <= i", "score": "s + slopes[h] * f32(j - i)"}
+    return Variant(
+        {"slopes": slopes},
+        _is_past,
+        lambda s, b, h, i, j: s + slopes[h] * (j - i),
+        {"use": "attention", "inputs": {"slopes": "f32[H]"}, "recipes": recipes},
+    )
+
+
+def _exact(session: Session, q: Tensor, k: Tensor, v: Tensor, variant: Variant, queries: Tensor) -> Tensor:
+    wide = torch.float64 if q.dtype == torch.float32 else torch.float32
+    batches, heads, _, depth = q.shape
+    key_heads, keys = k.shape[1:3]
+    places = (0, session.positions(heads)[:, None, None], queries[:, None], session.positions(keys))
+    grouped = q[:, :, queries].to(wide).reshape(batches, key_heads, -1, depth)
+    scores = (grouped @ k.to(wide).mT).reshape(batches, heads, -1, keys) / math.sqrt(depth)
+    if variant.score:
+        scores = variant.score(scores, *places)
+    if variant.keep:
+        scores = scores.masked_fill(~variant.keep(*places), -math.inf)
+    shares = scores.softmax(-1).reshape(batches, key_heads, -1, keys)
+    return (shares @ v.to(wide)).reshape(batches, heads, -1, depth)
+
+
+def _fused(backend: Any, *operands: Tensor, **options: Any) -> Call:
+    def call() -> Tensor:
+        with sdpa_kernel(backend):
+            return functional.scaled_dot_product_attention(*operands, **options)
+
+    return call
+
+
+def flex(session: Session, variant: Variant, q: Tensor, k: Tensor, v: Tensor) -> Call:
+    """Its block mask is built by the first call, and not counted after that."""
+    calls: list[Call] = []
+
+    def call() -> Tensor:
+        if not calls:
+            blocks = create_block_mask(variant.keep, None, None, q.shape[2], k.shape[2], session.torch_device)
+            calls.append(compiled(flex_attention, q, k, v, score_mod=variant.score, block_mask=blocks))
+        return calls[0]()
+
+    return call
+
+
+def without_peers(session: Session, dtype: Any, shape: Shape, variant: Variant) -> Contest:
+    batches, heads, length, depth = shape
+    length = session.size(length)
+    q, k, v = (session.random(dtype, batches, session.size(heads, 2), length, depth) for _ in range(3))
+    queries = session.positions(_CHECKED_QUERIES) * (length - 1) // (_CHECKED_QUERIES - 1)
+    return Contest(
+        variant.kernel,
+        {"q": q, "k": k, "v": v, **variant.arguments},
+        lambda: _exact(session, q, k, v, variant, queries),
+        sample=lambda output: output[:, :, queries],
+    )
+
+
+def operands_of(contest: Contest) -> list[Tensor]:
+    return [contest.arguments[name] for name in "qkv"]
+
+
+def beside_cudnn(session: Session, shape: Shape, variant: Variant) -> Contest:
+    contest = without_peers(session, torch.bfloat16, shape, variant)
+    for name, backend in (("cuDNN", SDPBackend.CUDNN_ATTENTION), ("FlashAttention", SDPBackend.FLASH_ATTENTION)):
+        contest.peers[name] = _fused(backend, *operands_of(contest), is_causal=variant is CAUSAL)
+    return contest
+
+
+def beside_flex(session: Session, dtype: Any, shape: Shape, variant: Variant) -> Contest:
+    contest = without_peers(session, dtype, shape, variant)
+    contest.peers["FlexAttention"] = flex(session, variant, *operands_of(contest))
+    return contest
+
+
+def beside_pytorch(session: Session, shape: Shape, variant: Variant) -> Contest:
+    """In f32. Any mask but the causal one is a tensor, made beforehand."""
+    contest = without_peers(session, torch.float32, shape, variant)
+    places = session.positions(session.size(shape[2]))
+    options: dict[str, Any] = {"is_causal": True}
+    if variant.keep and variant is not CAUSAL:
+        options = {"attn_mask": torch.where(variant.keep(0, 0, places[:, None], places), 0.0, -math.inf)}
+    contest.peers["PyTorch"] = _fused(SDPBackend.FLASH_ATTENTION, *operands_of(contest), **options)
+    return contest
+
+
+def one_query(session: Session, is_paged: bool) -> Contest:
+    batches, heads, key_heads, keys, depth = session.size(32), 32, 8, session.size(8192, 512), 128
+    q = session.random(torch.bfloat16, batches, heads, 1, depth)
+    k, v = (session.random(torch.bfloat16, batches, key_heads, keys, depth) for _ in range(2))
+    peers = {
+        "cuDNN": _fused(SDPBackend.CUDNN_ATTENTION, q, k, v, enable_gqa=True),
+        "FlashAttention": _fused(SDPBackend.FLASH_ATTENTION, q, k, v, enable_gqa=True),
+    }
+    arguments = {"q": q, "k": k, "v": v}
+    if is_paged:
+        shuffled = torch.randperm(batches * keys // _PAGE_SIZE, device=session.torch_device)
+        for name in "kv":
+            arguments[name] = arguments[name].transpose(1, 2).reshape(-1, _PAGE_SIZE, key_heads, depth)[shuffled]
+        arguments["pages"] = shuffled.argsort().reshape(batches, -1).to(torch.int32)
+        arguments["lengths"] = torch.full((batches,), keys, dtype=torch.int32, device=session.torch_device)
+    return Contest(
+        "paged_attention" if is_paged else "attention",
+        arguments,
+        lambda: _exact(session, q, k, v, UNMASKED, session.positions(1)),
+        peers,
+    )

@@ -1,0 +1,127 @@
+"""The rows of the benchmark, and their targets."""
+
+from __future__ import annotations
+
+import typing
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from . import attention, growth, overheads, products, streams
+from .rows import Contest, Row
+
+_4K, _540P = (2160, 3840), (540, 960)
+# A cost in step with the size has a ratio of 1. One in step with its square, or with the product of a blur's
+# taps, would have 0.1 or 0.15.
+_IN_STEP = 0.67
+
+# As m, n, k: decoding, batched decoding and prefill of models of 7 to 70 billion weights, and two vocabularies.
+_MODEL_SHAPES = (
+    (1, 4096, 4096),
+    (1, 14336, 4096),
+    (16, 14336, 4096),
+    (16, 4096, 14336),
+    (64, 6144, 4096),
+    (128, 28672, 8192),
+    (333, 11008, 4096),
+    (512, 4096, 11008),
+    (1000, 50257, 768),
+    (2048, 32000, 4096),
+    (4097, 3584, 18944),
+    (8192, 6144, 4096),
+)
+
+
+def _row(name: str, target: float | None, measure: Callable[..., Any], *arguments: Any, group: str = "") -> Row:
+    is_contest = typing.get_type_hints(measure)["return"] is Contest
+    return Row(name, target, lambda session: measure(session, *arguments), group, is_contest)
+
+
+def _by(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))
+
+
+def _resample_rows(images: int, target: float) -> Iterator[Row]:
+    yield _row(f"bicubic, {images}x3 4K to 540p, antialiased", target, streams.bicubic, images, _4K, _540P)
+    yield _row(f"bicubic, {images}x3 540p to 4K", target, streams.bicubic, images, _540P, _4K)
+
+
+def _growth_rows(dtype: Any, shape: attention.Shape, width: int, side: int) -> Iterator[Row]:
+    longer = f"length {10 * shape[2]}"
+    yield _row(f"growth: causal attention's memory, {longer}", _IN_STEP, growth.attention_memory, dtype, shape)
+    yield _row(f"growth: a window's time, {longer}", _IN_STEP, growth.window_time, dtype, shape, width)
+    yield _row(f"growth: blur of {side}x{side}, radius 16", _IN_STEP, growth.blur_time, side)
+
+
+def cpu_rows() -> Iterator[Row]:
+    for size in (1024, 2048):
+        yield _row(f"matmul {size}", 0.8, products.matmul_beside_numpy, size)
+    shape, window = (1, 8, 2048, 64), attention.window(256)
+    yield _row(f"attention {_by(shape)}, causal", 1, attention.beside_pytorch, shape, attention.CAUSAL)
+    yield _row(f"attention {_by(shape)}, window 256", 3, attention.beside_pytorch, shape, window)
+    yield _row("the same window, beside torch.compile", None, attention.beside_flex, torch.float32, shape, window)
+    for name in ("softmax", "layer_norm", "sum of rows", "sum of columns", "max of rows", "argmax of rows"):
+        yield _row(f"{name} 4096x4096", 1, streams.beside_pytorch, name, (4096, 4096))
+    yield from _resample_rows(1, 1)
+    yield _row("small launch, one at a time", 1 / 3, overheads.launch_beside_echo)
+    yield _row("the same, from the Python client", None, overheads.python_launch_beside_echo)
+    yield from _growth_rows(torch.float32, shape, 256, 2048)
+
+
+def _product_rows() -> Iterator[Row]:
+    for shape in ((4096, 4096, 4096), (8192, 8192, 8192), (8192, 14336, 4096)):
+        yield _row(f"matmul {_by(shape)}, b as [k, n]", 0.98, products.matmul, shape, False)
+        yield _row(f"matmul {_by(shape)}, b as [n, k]", 0.98, products.matmul, shape, True)
+    for shape in _MODEL_SHAPES:
+        name = f"matmul {_by(shape)}, tuned"
+        yield _row(name, 0.95, products.matmul, shape, True, True, group="language-model shapes")
+    yield _row("SwiGLU 8192x14336x4096, a user's kernel", 1.05, products.gated, (8192, 14336, 4096))
+    yield _row("conv2d 64x256x56x56, 3x3, channels last", None, products.convolution)
+    for shape in ((1, 14336, 4096), (16, 14336, 4096)):
+        yield _row(f"4-bit matmul {_by(shape)}", 2, products.four_bit, shape)
+
+
+def _attention_rows() -> Iterator[Row]:
+    for length, depth, target in ((4096, 128, 1), (8192, 128, 1), (16384, 128, 1), (8192, 64, 0.9), (8192, 256, 0.9)):
+        shape = (2, 16, length, depth)
+        for name, variant in (("no mask", attention.UNMASKED), ("causal", attention.CAUSAL)):
+            yield _row(f"attention {_by(shape)}, {name}", target, attention.beside_cudnn, shape, variant)
+
+    shape = (2, 16, 8192, 128)
+
+    def beside_flex(name: str, target: float, make: Callable[[Any], attention.Variant]) -> Row:
+        return Row(
+            f"attention {_by(shape)}, {name}",
+            target,
+            lambda session: attention.beside_flex(session, torch.bfloat16, shape, make(session)),
+        )
+
+    yield beside_flex("window 1024", 1.5, lambda session: attention.window(session.size(1024)))
+    yield beside_flex("documents", 1.5, lambda session: attention.documents(session, session.size(shape[2])))
+    yield beside_flex("ALiBi", 1.5, lambda session: attention.alibi(session, session.size(shape[1], 2)))
+    yield beside_flex("soft cap", 2.5, lambda _: attention.SOFT_CAP)
+    yield _row("one query, 32x32 heads, 8192 keys, dense", 0.9, attention.one_query, False)
+    yield _row("one query, 32x32 heads, 8192 keys, paged", 0.9, attention.one_query, True)
+
+
+def gpu_rows() -> Iterator[Row]:
+    yield from _product_rows()
+    yield from _attention_rows()
+    for name in streams.OPERATIONS:
+        for length in (1024, 8192, 32768):
+            shape = (2**27 // length, length)
+            yield _row(f"{name} {_by(shape)}", 0.9, streams.beside_copy, name, shape)
+    yield _row("softmax 2048x131072", 1, streams.beside_compiled, "softmax", (2048, 131072))
+    yield _row(f"scan 1x{2**27}", 1, streams.beside_compiled, "scan", (1, 2**27))
+    yield from _resample_rows(16, 3)
+    yield _row("small launch, pipelined", 1, overheads.pipelined_launches)
+    yield _row("small launch, one at a time", 1 / 1.5, overheads.launch_beside_triton)
+    yield _row("first call of attention with a new mask", 2, overheads.new_mask, (2, 16, 8192, 128))
+    yield _row("first call of matmul from the disk cache", 50, overheads.warm_start, 1024)
+    yield _row("256 MiB to the device by memfd", 0.8, overheads.transfer, 256 << 20, True)
+    yield _row("256 MiB from the device by memfd", 0.8, overheads.transfer, 256 << 20, False)
+    yield from _growth_rows(torch.bfloat16, (2, 16, 8192, 128), 1024, 8192)
+
+
+TABLES = {"cpu": cpu_rows, "gpu": gpu_rows}
