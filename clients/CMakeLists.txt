@@ -23,3 +23,8 @@ install(TARGETS cubek-client)
 install(TARGETS cubek EXPORT cubek-config)
 install(EXPORT cubek-config NAMESPACE cubek:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/cubek)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/cubek.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES man/cubek-client.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES man/libcubek.3 DESTINATION ${CMAKE_INSTALL_MANDIR}/man3)
+install(FILES cli/completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+  RENAME cubek-client)
+install(FILES description.schema.json DESTINATION ${CMAKE_INSTALL_DATADIR}/cubek)

@@ -1,102 +1,51 @@
-/* The command `layout`: which unit of a plane holds each element of a pinned tile. It needs no daemon. */
-#include <stdlib.h>
-#include <string.h>
+/* The command `layout`: which unit of a plane holds each element of a pinned tile. It runs a kernel that asks
+ * `owner`, on the reference evaluator, so the rules are the compiler's own and no daemon is needed. */
+#include <stdio.h>
 
-#include "clients/cli/command.h"
-#include "clients/cli/print.h"
+#include "clients/cli/host.h"
+#include "codegen/reference/reference.h"
 
-enum {
-    MOST_SIDE = 1024
-};
-
-typedef struct {
-    const char *name;
-    int rows;
-    int columns;
-    int plane_dim;
-    int unit_rows; /* what one unit holds */
-    int unit_columns;
-    int units_across;
-    int units_down;
-} layout;
-
-static bool parse_tile(const char *text, layout *tile, ck_error *error)
+static cJSON *describe_kernel(ck_arena *arena, const char *layout, ck_tile_size tile)
 {
-    char *end = NULL;
-    long rows = strtol(text, &end, 10);
-    long columns = *end && strchr("xX,", *end) ? strtol(end + 1, &end, 10) : 0;
-    if (*end || rows < 1 || columns < 1 || rows > MOST_SIDE || columns > MOST_SIDE)
-        return ck_refuse(error, "a tile is ROWSxCOLUMNS, each from 1 to %d, as in 16x8; not '%s'", MOST_SIDE,
-                         text);
-    tile->rows = (int)rows;
-    tile->columns = (int)columns;
-    return true;
+    cJSON *description = cJSON_Parse(ck_arena_format(
+        arena,
+        "{\"outputs\": {\"owners\": \"i32[%d, %d]\"}, \"axes\": {\"r\": %d, \"c\": %d},"
+        " \"body\": [\"fragment: i32[r, c] = 0\", \"owners[r, c] = owner(fragment)\"]}",
+        tile.rows, tile.columns, tile.rows, tile.columns));
+    cJSON_AddStringToObject(cJSON_AddObjectToObject(description, "layouts"), "fragment", layout);
+    return description;
 }
 
-static bool share_out(layout *tile, ck_error *error)
+static void draw(const ck_options *options, ck_tile_size tile, const int32_t *owners)
 {
-    if (strcmp(tile->name, "unit") == 0) {
-        tile->unit_rows = tile->rows;
-        tile->unit_columns = tile->columns;
-        tile->units_across = tile->units_down = 1;
-        return true;
-    }
-    if (strcmp(tile->name, "contiguous") != 0 && strcmp(tile->name, "split_rows") != 0)
-        return ck_refuse(error, "unknown layout '%s'; they are unit, contiguous and split_rows", tile->name);
-    int elements = (int)ck_divide_up(tile->rows * tile->columns, tile->plane_dim);
-    tile->unit_rows = strcmp(tile->name, "split_rows") == 0 ? 2 : 1;
-    tile->unit_columns = elements / tile->unit_rows;
-    if (tile->unit_columns == 0)
-        return ck_refuse(error, "split_rows needs two elements a unit, but %dx%d over %d units gives one",
-                         tile->rows, tile->columns, tile->plane_dim);
-    if (tile->columns % tile->unit_columns != 0)
-        return ck_refuse(error, "%s does not fit: a unit would hold %d columns, which does not divide %d",
-                         tile->name, tile->unit_columns, tile->columns);
-    tile->units_across = tile->columns / tile->unit_columns;
-    tile->units_down = tile->plane_dim / tile->units_across;
-    if (tile->units_down * tile->unit_rows < tile->rows)
-        return ck_refuse(error, "%s does not fit: at %d units a row, %d units cover %d of the %d rows",
-                         tile->name, tile->units_across, tile->plane_dim, tile->units_down * tile->unit_rows,
-                         tile->rows);
-    if (tile->plane_dim % tile->units_across != 0 && tile->unit_rows == 2 && tile->units_down < tile->rows)
-        return ck_refuse(error,
-                         "split_rows does not fit: %d units a row does not divide %d, so some elements "
-                         "would be held twice",
-                         tile->units_across, tile->plane_dim);
-    return true;
-}
-
-static int owner(const layout *tile, int row, int column)
-{
-    return row % tile->units_down * tile->units_across + column / tile->unit_columns;
-}
-
-static void draw(const layout *tile)
-{
-    printf("%s, %dx%d: ", tile->name, tile->rows, tile->columns);
-    if (strcmp(tile->name, "unit") == 0)
-        printf("one unit holds the whole tile, row-major\n\n     ");
-    else
-        printf("each of %d units holds %dx%d elements\n\n     ", tile->plane_dim, tile->unit_rows,
-               tile->unit_columns);
-    int width = tile->columns > 100 ? 5 : 3;
-    for (int column = 0; column < tile->columns; column++)
-        printf("%s%*d", column % tile->unit_columns ? "" : "  ", width, column);
-    for (int row = 0; row < tile->rows; row++) {
+    int held_columns = 1;
+    while (held_columns < tile.columns && owners[held_columns] == owners[0])
+        held_columns++;
+    int held_rows = 0;
+    for (int at = 0; at < tile.rows * tile.columns; at += tile.columns)
+        held_rows += owners[at] == owners[0];
+    printf("%s, %dx%d, in a plane of %d units: a unit holds %dx%d elements\n\n     ",
+           options->operands.items[0], tile.rows, tile.columns, (int)options->plane_dim, held_rows,
+           held_columns);
+    int width = tile.columns > 100 || options->plane_dim > 100 ? 5 : 3;
+    for (int column = 0; column < tile.columns; column++)
+        printf("%s%*d", column % held_columns ? "" : "  ", width, column);
+    for (int row = 0; row < tile.rows; row++) {
         printf("\n%4d ", row);
-        for (int column = 0; column < tile->columns; column++)
-            printf("%s%*d", column % tile->unit_columns ? "" : " |", width, owner(tile, row, column));
+        for (int column = 0; column < tile.columns; column++)
+            printf("%s%*d", column % held_columns ? "" : " |", width, *owners++);
         printf(" |");
     }
     putchar('\n');
 }
 
-static void print_owners(const layout *tile)
+static void print_owners(const ck_options *options, ck_tile_size tile, const int32_t *owners)
 {
-    printf("{\"layout\":\"%s\",\"plane_dim\":%d,\"owners\":[", tile->name, tile->plane_dim);
-    for (int row = 0; row < tile->rows; row++) {
-        for (int column = 0; column < tile->columns; column++)
-            printf("%s%d", column ? "," : row ? ",[" : "[", owner(tile, row, column));
+    printf("{\"layout\":\"%s\",\"plane_dim\":%d,\"owners\":[", options->operands.items[0],
+           (int)options->plane_dim);
+    for (int row = 0; row < tile.rows; row++) {
+        for (int column = 0; column < tile.columns; column++)
+            printf("%s%d", column ? "," : row ? ",[" : "[", *owners++);
         putchar(']');
     }
     puts("]}");
@@ -104,13 +53,22 @@ static void print_owners(const layout *tile)
 
 ck_exit_status ck_command_layout(const ck_options *options)
 {
-    layout tile = {.name = options->operands.items[0], .plane_dim = (int)options->plane_dim};
+    ck_tile_size tile;
     ck_error error;
-    if (!parse_tile(options->operands.items[1], &tile, &error) || !share_out(&tile, &error))
+    if (!ck_tile_size_parse(options->operands.items[1], &tile, &error))
         return ck_report(options, NULL, &error);
-    if (options->is_json)
-        print_owners(&tile);
-    else
-        draw(&tile);
+
+    CK_AUTO(ck_request) request = {.params = cJSON_CreateObject()};
+    cJSON_AddItemToObject(request.params, "kernel",
+                          describe_kernel(&request.arena, options->operands.items[0], tile));
+    ck_target target = *ck_target_find("cpu");
+    target.plane_dim = (int)options->plane_dim;
+    ck_host_call call;
+    if (!ck_host_call_bind(&request.arena, &request, &target, &call, &error) ||
+        !ck_reference_run(&call.instance, call.binding.words, &error)) {
+        error.pointer[0] = '\0'; /* it points into our description, which the user never sees */
+        return ck_report(options, NULL, &error);
+    }
+    (options->is_json ? print_owners : draw)(options, tile, call.storages[0]);
     return CK_EXIT_SUCCESS;
 }
