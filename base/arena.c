@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* Under AddressSanitizer every allocation is a chunk of its own, so that overruns show. */
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 #define CHUNK_BYTES 0
 #else
 #define CHUNK_BYTES 16384

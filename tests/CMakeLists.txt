@@ -44,3 +44,5 @@ cubek_tests(protocol cubek_protocol)
 cubek_tests(frontend cubek_harness)
 
 cubek_tests(passes cubek_harness)
+
+add_subdirectory(fuzz)
