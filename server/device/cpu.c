@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "codegen/cpu/launch.h"
+#include "server/device/cpu_pages.h"
 #include "server/device/cpu_pool.h"
 #include "server/device/device.h"
 #include "server/device/shared_object.h"
@@ -49,14 +50,12 @@ static bool fail_system(ck_error *error, const char *action)
 static bool slab_import(ck_device *device, int descriptor, uint64_t bytes, ck_slab *slab, ck_error *error)
 {
     (void)device;
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    void *memory = ck_cpu_pages_map(descriptor, bytes);
     if (memory == MAP_FAILED) {
         fail_system(error, "map a buffer's memory");
         close(descriptor);
         return false;
     }
-    /* Only a wish: many systems keep huge pages from shared memory. */
-    madvise(memory, bytes, MADV_HUGEPAGE);
     *slab = (ck_slab){.address = (uintptr_t)memory, .bytes = bytes, .descriptor = descriptor};
     return true;
 }
@@ -99,7 +98,7 @@ static void move_cubes(const uint64_t *parameters, int64_t first, int64_t end, v
         memset(at_address(parameters[0] + offset), 0, bytes);
 }
 
-static bool copy(ck_device *device, uint64_t to, uint64_t from, uint64_t bytes, ck_error *error)
+static bool move(ck_device *device, uint64_t to, uint64_t from, uint64_t bytes, ck_error *error)
 {
     if (from && to < from + bytes && from < to + bytes) {
         memmove(at_address(to), at_address(from), bytes);
@@ -113,6 +112,12 @@ static bool copy(ck_device *device, uint64_t to, uint64_t from, uint64_t bytes, 
     return ck_cpu_pool_run(((cpu_device *)device)->pool, &job, error);
 }
 
+static bool copy(ck_device *device, uint64_t to, uint64_t from, uint64_t bytes, ck_error *error)
+{
+    ck_cpu_pages_prepare(at_address(to), bytes);
+    return move(device, to, from, bytes, error);
+}
+
 static bool write_memory(ck_device *device, uint64_t to, const void *from, uint64_t bytes, ck_error *error)
 {
     return copy(device, to, (uintptr_t)from, bytes, error);
@@ -120,7 +125,7 @@ static bool write_memory(ck_device *device, uint64_t to, const void *from, uint6
 
 static bool read_memory(ck_device *device, void *to, uint64_t from, uint64_t bytes, ck_error *error)
 {
-    return copy(device, (uintptr_t)to, from, bytes, error);
+    return move(device, (uintptr_t)to, from, bytes, error);
 }
 
 static bool zero(ck_device *device, uint64_t to, uint64_t bytes, ck_error *error)
@@ -162,6 +167,14 @@ static ck_module *module_load(ck_device *device, const void *binary, size_t byte
         return module;
     module_unload(device, module);
     return NULL;
+}
+
+/* An output that the kernel covers is not zeroed first, so this is the first that is heard of it. */
+static void permit(ck_device *device, const uint64_t (*ranges)[2], int count)
+{
+    (void)device;
+    for (int at = 0; at < count; at++)
+        ck_cpu_pages_prepare(at_address(ranges[at][0]), ranges[at][1] - ranges[at][0]);
 }
 
 static bool launch(ck_device *device, ck_module *module, const uint64_t *words, ck_error *error)
@@ -226,6 +239,7 @@ static const ck_device_calls calls = {
     .copy = copy,
     .module_load = module_load,
     .module_unload = module_unload,
+    .permit = permit,
     .launch = launch,
     .synchronize = synchronize,
     .timer_start = timer_start,

@@ -46,8 +46,8 @@ typedef struct {
                               ck_error *error);
     void (*module_unload)(ck_device *device, ck_module *module);
 
-    /* May be NULL. Tells a checking device the only bytes that the next launch may touch: pairs of a first
-     * address and an end. */
+    /* May be NULL. Tells the device the only bytes that the next launch may touch: pairs of a first address
+     * and an end, within slabs. */
     void (*permit)(ck_device *device, const uint64_t (*ranges)[2], int count);
     /* Queues every pass. `words` are a binding's, with the addresses set. */
     bool (*launch)(ck_device *device, ck_module *module, const uint64_t *words, ck_error *error);

@@ -157,6 +157,31 @@ static void test_large_moves_touch_just_their_bytes(void **state)
     calls->slab_release(device, &slab);
 }
 
+static void test_huge_pages_keep_the_neighbours(void **state)
+{
+    enum {
+        BYTES = 3 * CK_SLAB_GRAIN_BYTES,
+        START = 256,
+        END = BYTES - CK_SLAB_GRAIN_BYTES / 2
+    };
+    ck_device *device = *state;
+    const ck_device_calls *calls = device->calls;
+    ck_error error;
+    ck_slab slab;
+    assert_true(calls->slab_create(device, BYTES, &slab, &error));
+    assert_int_equal(slab.address % CK_SLAB_GRAIN_BYTES, 0);
+    const uint64_t neighbours[] = {slab.address, slab.address + BYTES - 5};
+    for (size_t at = 0; at < CK_LENGTH(neighbours); at++)
+        assert_true(calls->write(device, neighbours[at], "kept", 5, &error));
+    calls->permit(device, (const uint64_t[][2]){{slab.address + START, slab.address + END}}, 1);
+    for (size_t at = 0; at < CK_LENGTH(neighbours); at++) {
+        char text[5];
+        assert_true(calls->read(device, text, neighbours[at], sizeof text, &error));
+        assert_string_equal(text, "kept");
+    }
+    calls->slab_release(device, &slab);
+}
+
 static ck_module *load_constant_kernel(ck_device *device, ck_trial *trial, int value)
 {
     const char *params = ck_arena_format(
@@ -207,6 +232,7 @@ int main(void)
         cmocka_unit_test(test_large_jobs_use_every_thread_at_once),
         cmocka_unit_test(test_a_slab_outlives_its_maker),
         cmocka_unit_test(test_large_moves_touch_just_their_bytes),
+        cmocka_unit_test(test_huge_pages_keep_the_neighbours),
         cmocka_unit_test(test_modules_are_never_mistaken_for_each_other),
     };
     return cmocka_run_group_tests(tests, open_device, close_device);
