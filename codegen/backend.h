@@ -21,5 +21,10 @@ typedef struct {
     void (*write_prelude)(const ck_target *target, ck_text *prelude);
 } ck_backend;
 
+#define CK_TILES_DO_NOT_FIT "the tiles do not fit"
+
+/* Fails, so that the next schedule is tried. `needs` says what the device is short of. */
+bool ck_refuse_tiles(const ck_pass *pass, ck_generated *generated, const char *needs, ck_error *error);
+
 extern const ck_backend ck_cpu_backend;
 extern const ck_backend ck_gpu_backend;

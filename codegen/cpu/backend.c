@@ -306,12 +306,9 @@ static bool generate(ck_pass *pass, ck_generated *generated, ck_error *error)
     ck_cpu_lower_dots(pass, &emitter.order, emitter.declined);
     ck_pass_narrow(pass);
     if (!ck_cpu_storage_plan(pass, &emitter.order, &emitter.storage)) {
-        generated->does_not_fit = true;
-        return ck_fail_at(
-            error, CK_ERROR_LIMIT, pass->location,
-            "the tiles need more than the %d MiB that a CPU thread may hold: make them smaller, or "
-            "loop over an axis that is held whole",
-            CK_CPU_WORKSPACE_LIMIT >> 20);
+        const char *needs = ck_arena_format(pass->arena, "they need more than the %d MiB of a CPU thread",
+                                            CK_CPU_WORKSPACE_LIMIT >> 20);
+        return ck_refuse_tiles(pass, generated, needs, error);
     }
     generated->plan->shared_bytes = (int32_t)emitter.storage.workspace_bytes;
     cJSON_AddNumberToObject(generated->report, "workspace_bytes", generated->plan->shared_bytes);

@@ -78,21 +78,6 @@ static bool emit_what_fits(ck_schedule *schedule, ck_generated *generated, const
     return true;
 }
 
-static bool refuse(const ck_pass *pass, ck_generated *generated, const char *needs, ck_error *error)
-{
-    int longest = 0;
-    for (int axis = 0; axis < pass->axis_count; axis++) {
-        if (pass->axes[axis].role != CK_AXIS_UNUSED && pass->axes[axis].tile > pass->axes[longest].tile)
-            longest = axis;
-    }
-    const ck_axis *axis = &pass->axes[longest];
-    generated->does_not_fit = true;
-    return ck_fail_at(error, CK_ERROR_INVALID_KERNEL, pass->location,
-                      "the tiles do not fit: %s; %s '%s' (%lld)", needs,
-                      axis->role == CK_AXIS_WHOLE ? "loop over the whole axis" : "try a smaller tile of",
-                      axis->name, (long long)axis->tile);
-}
-
 static bool has_huge_tile(const ck_pass *pass)
 {
     for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
@@ -111,7 +96,7 @@ static bool has_huge_tile(const ck_pass *pass)
 static bool generate(ck_pass *pass, ck_generated *generated, ck_error *error)
 {
     if (has_huge_tile(pass))
-        return refuse(pass, generated, "one has more than 2^24 elements", error);
+        return ck_refuse_tiles(pass, generated, "one has more than 2^24 elements", error);
     ck_schedule schedule = {.pass = pass, .arena = pass->arena, .report = generated->report};
     cJSON_AddArrayToObject(schedule.report, "instructions");
     cJSON_AddArrayToObject(schedule.report, "chosen");
@@ -128,7 +113,7 @@ static bool generate(ck_pass *pass, ck_generated *generated, ck_error *error)
     ck_schedule_grid(&schedule);
 
     const char *needs = NULL;
-    return emit_what_fits(&schedule, generated, &needs) || refuse(pass, generated, needs, error);
+    return emit_what_fits(&schedule, generated, &needs) || ck_refuse_tiles(pass, generated, needs, error);
 }
 
 const ck_backend ck_gpu_backend = {generate, ck_target_write_prelude};
