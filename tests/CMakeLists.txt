@@ -25,8 +25,8 @@ cubek_tests(reference cubek_harness)
 cubek_tests(library cubek_harness)
 target_compile_definitions(library_docs PRIVATE CK_LIBRARY_PAGE="${PROJECT_SOURCE_DIR}/docs/library.md")
 
-add_library(cubek_generator STATIC random/across.c random/draft.c random/expressions.c random/generator.c
-  random/judge.c random/statements.c random/tensors.c random/values.c)
+add_library(cubek_generator STATIC random/across.c random/calls.c random/draft.c random/expressions.c
+  random/generator.c random/judge.c random/statements.c random/tensors.c random/values.c)
 target_link_libraries(cubek_generator PUBLIC cubek_harness)
 cubek_tests(random cubek_generator)
 

@@ -3,6 +3,24 @@
 
 #include <stdlib.h>
 
+draft draft_start(ck_arena *arena, uint64_t seed)
+{
+    /* Neighbouring states of this generator would give neighbouring draws. */
+    uint64_t mixed = (seed + 1) * UINT64_C(0x9E3779B97F4A7C15);
+    mixed = (mixed ^ mixed >> 31) * UINT64_C(0x9E3779B97F4A7C15);
+    return (draft){.arena = arena,
+                   .dice = {(unsigned short)(mixed >> 16), (unsigned short)(mixed >> 32),
+                            (unsigned short)(mixed >> 48)}};
+}
+
+void draft_release(draft *kernel)
+{
+    ck_text *texts[] = {&kernel->inputs,    &kernel->outputs,  &kernel->scratch,
+                        &kernel->arguments, &kernel->sketches, &kernel->layouts};
+    for (size_t at = 0; at < CK_LENGTH(texts); at++)
+        ck_text_release(texts[at]);
+}
+
 int roll(draft *kernel, int choices)
 {
     return (int)(erand48(kernel->dice) * choices);

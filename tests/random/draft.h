@@ -102,6 +102,9 @@ typedef struct {
 
 /* draft.c */
 
+draft draft_start(ck_arena *arena, uint64_t seed);
+void draft_release(draft *kernel);
+
 int roll(draft *kernel, int choices);
 int roll_between(draft *kernel, int least, int most);
 bool chance(draft *kernel, int percent);
@@ -148,6 +151,8 @@ term load_block(draft *kernel, ck_dtype type, ck_axes axes);
 const char *store(draft *kernel, term value, bool is_rounded);
 const char *store_atomically(draft *kernel, term value);
 void declare_sizes(draft *kernel);
+/* Adds to the last sketch; `often` is how many tensors in a hundred are misaligned. */
+void write_strides(draft *kernel, int rank, int often, bool may_overlap);
 
 /* expressions.c: each has no axis but those allowed. */
 

@@ -8,14 +8,6 @@ enum {
     MOST_SCALAR_EXTENT = 6,
 };
 
-static void draft_release(draft *kernel)
-{
-    ck_text *texts[] = {&kernel->inputs,    &kernel->outputs,  &kernel->scratch,
-                        &kernel->arguments, &kernel->sketches, &kernel->layouts};
-    for (size_t at = 0; at < CK_LENGTH(texts); at++)
-        ck_text_release(texts[at]);
-}
-
 static int draw_extent(draft *kernel, int number)
 {
     if (kernel->style == STYLE_PRODUCT && number < 3)
@@ -177,13 +169,7 @@ static const char *write_passes(draft *kernel, const char **request)
 
 ck_random_kernel ck_random_kernel_make(ck_arena *arena, uint64_t seed)
 {
-    /* Neighbouring states of this generator would give neighbouring draws. */
-    uint64_t mixed = (seed + 1) * UINT64_C(0x9E3779B97F4A7C15);
-    mixed = (mixed ^ mixed >> 31) * UINT64_C(0x9E3779B97F4A7C15);
-    CK_AUTO(draft)
-    whole = {.arena = arena,
-             .dice = {(unsigned short)(mixed >> 16), (unsigned short)(mixed >> 32),
-                      (unsigned short)(mixed >> 48)}};
+    CK_AUTO(draft) whole = draft_start(arena, seed);
     draft *kernel = &whole;
     kernel->style =
         ONE_OF(kernel, draft_style, STYLE_RAGGED, STYLE_RAGGED, STYLE_RAGGED, STYLE_ROWS, STYLE_PRODUCT);

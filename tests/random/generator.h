@@ -16,3 +16,6 @@ typedef struct {
 } ck_random_kernel;
 
 ck_random_kernel ck_random_kernel_make(ck_arena *arena, uint64_t seed);
+
+/* A call of a library kernel, with random options, types, shapes and strides. Its floats do round. */
+ck_random_kernel ck_random_call_make(ck_arena *arena, uint64_t seed);

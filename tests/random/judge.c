@@ -1,9 +1,26 @@
 #include "tests/random/judge.h"
 
+#include <inttypes.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include <cmocka.h>
+
+#include "codegen/backend.h"
 #include "codegen/ir/validate.h"
 #include "codegen/passes/passes.h"
+
+typedef enum {
+    RIGHT,
+    TOO_LARGE,
+    WRONG,
+    VERDICT_COUNT
+} verdict;
+
+static const ck_random_suite *running;
 
 static bool compare_exactly(ck_trial *trial)
 {
@@ -30,15 +47,62 @@ static bool run_and_narrow(ck_pass *pass, ck_error *error)
     return ck_pass_validate(pass, "narrow", error);
 }
 
-ck_verdict ck_random_kernel_judge(ck_trial *trial, const char *device, ck_random_kernel kernel)
+static bool run_and_compare(ck_trial *trial, const char *device)
 {
-    if (!ck_trial_bind(trial, device ? device : "cpu", kernel.params, kernel.tensors) ||
-        !ck_trial_run_reference(trial))
-        return CK_VERDICT_WRONG;
+    if (!ck_trial_run_reference(trial) ||
+        !(device ? ck_trial_run_device(trial) : ck_trial_run_rewritten(trial, run_and_narrow)))
+        return false;
+    return running->is_exact ? compare_exactly(trial) : ck_trial_compare(trial);
+}
+
+static verdict judge(ck_trial *trial, const char *device, ck_random_kernel kernel)
+{
+    if (!ck_trial_bind(trial, device ? device : "cpu", kernel.params, kernel.tensors))
+        return WRONG;
     if (device && !ck_trial_compile(trial))
-        return trial->error.kind == CK_ERROR_LIMIT ? CK_VERDICT_TOO_LARGE : CK_VERDICT_WRONG;
-    if (device && strstr(trial->program.report, "schedules_passed_over"))
-        return CK_VERDICT_TOO_LARGE;
-    bool has_run = device ? ck_trial_run_device(trial) : ck_trial_run_rewritten(trial, run_and_narrow);
-    return has_run && compare_exactly(trial) ? CK_VERDICT_RIGHT : CK_VERDICT_WRONG;
+        return running->is_exact && strstr(trial->error.message, CK_TILES_DO_NOT_FIT) ? TOO_LARGE : WRONG;
+    /* The floats of an exact kernel are sized for its own tiles. */
+    if (device && running->is_exact && strstr(trial->program.report, "schedules_passed_over"))
+        return TOO_LARGE;
+    bool only_compiles = device && ck_target_find(device) && trial->instance.target->family != CK_FAMILY_CPU;
+    return (only_compiles ? ck_trial_build(trial) : run_and_compare(trial, device)) ? RIGHT : WRONG;
+}
+
+static void test_batch(void **state)
+{
+    const ck_random_batch *row = *state;
+    const char *device = strcmp(row->name, "passes") == 0 ? NULL : row->name;
+    if (device)
+        ck_trial_require(device);
+    uint64_t counts[VERDICT_COUNT] = {0};
+    for (uint64_t seed = row->first_seed; seed < row->first_seed + row->count; seed++) {
+        CK_AUTO(ck_trial) trial = {0};
+        ck_random_kernel kernel = running->make(&trial.arena, seed);
+        verdict found = judge(&trial, device, kernel);
+        counts[found]++;
+        if (found == WRONG)
+            printf("seed %" PRIu64 ": %s (%s, column %d)\n", seed, trial.error.message, trial.error.pointer,
+                   trial.error.column);
+        if (found == WRONG || row->count == 1)
+            printf("  %s\n %s\n", kernel.params, kernel.tensors);
+        fflush(stdout);
+    }
+    printf("%s: %" PRIu64 " right, %" PRIu64 " too large, %" PRIu64 " wrong\n", row->name, counts[RIGHT],
+           counts[TOO_LARGE], counts[WRONG]);
+    assert_int_equal(counts[WRONG], 0);
+    assert_true(counts[TOO_LARGE] <= (row->count + 9) / 10);
+}
+
+int ck_random_main(const ck_random_suite *suite, int argc, char **argv)
+{
+    running = suite;
+    if (argc == 1)
+        return ck_run_table("quick", test_batch, suite->quick_batches, sizeof(ck_random_batch),
+                            suite->quick_count);
+    if (argc != 4) {
+        fprintf(stderr, "usage: %s [DEVICE FIRST_SEED COUNT]\n", argv[0]);
+        return 2;
+    }
+    const ck_random_batch asked[] = {{argv[1], strtoull(argv[2], NULL, 10), strtoull(argv[3], NULL, 10)}};
+    return CK_RUN_TABLE(test_batch, asked);
 }

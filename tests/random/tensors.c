@@ -23,10 +23,9 @@ static const char *shape_in_signature(draft *kernel, const draft_tensor *tensor)
                 listed(kernel, &shape));
 }
 
-static void write_strides(draft *kernel, int rank, bool may_overlap)
+void write_strides(draft *kernel, int rank, int often, bool may_overlap)
 {
     ck_text *text = &kernel->sketches;
-    int often = kernel->style == STYLE_RAGGED ? 25 : 3;
     if (rank >= 2 && chance(kernel, 25))
         ck_text_add(text, ":T");
     if (chance(kernel, 20))
@@ -57,7 +56,7 @@ static void write_sketch(draft *kernel, draft_tensor *tensor, bool is_input)
     }
     ck_text_format(&kernel->sketches, " %s=%s[%s]", element->text, ck_dtypes[element->type].name,
                    rank > 0 ? shape.data + 1 : "");
-    write_strides(kernel, rank, is_input);
+    write_strides(kernel, rank, kernel->style == STYLE_RAGGED ? 25 : 3, is_input);
 
     if (ck_is_float(element->type)) {
         term start = {.magnitude = INPUT_MAGNITUDE, .fraction = is_input && chance(kernel, 30)};
