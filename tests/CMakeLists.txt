@@ -46,3 +46,5 @@ cubek_tests(frontend cubek_harness)
 cubek_tests(passes cubek_harness)
 
 add_subdirectory(fuzz)
+
+cubek_tests(targets cubek_harness)

@@ -41,6 +41,15 @@ static bool stores_in_bulk(const ck_schedule *schedule)
     return false;
 }
 
+static bool copies_ahead(const ck_schedule *schedule)
+{
+    for (const ck_stage *stage = schedule->stages; stage; stage = stage->next) {
+        if (stage->pipeline && stage->is_copied)
+            return true;
+    }
+    return false;
+}
+
 static void report_schedule(const ck_schedule *schedule, const ck_generated *generated, int stages)
 {
     static const char *const scopes[] = {
@@ -52,24 +61,27 @@ static void report_schedule(const ck_schedule *schedule, const ck_generated *gen
     cJSON_AddNumberToObject(schedule->report, "shared_bytes", generated->plan->shared_bytes);
     if (schedule->pass->stages > stages)
         ck_schedule_note(schedule, "declined", "%d stages: %s", schedule->pass->stages,
-                         schedule->rings ? "they do not fit in shared memory" : "only TMA loads are staged");
+                         schedule->rings || copies_ahead(schedule) ? "they do not fit in shared memory"
+                                                                   : "only TMA and cp.async fill several");
     if (!schedule->store_panels && stores_in_bulk(schedule))
         ck_schedule_note(schedule, "declined", "TMA stores: their buffers do not fit in shared memory");
 }
 
-/* What is short of room gives up stages down to two, and then the stores' buffers. */
+/* What is short of room gives up stages down to two (one, without TMA), and then the stores' buffers. */
 static bool emit_what_fits(ck_schedule *schedule, ck_generated *generated, const char **needs)
 {
-    int wanted = schedule->pass->stages ? (int)ck_min(schedule->pass->stages, MOST_STAGES) : USUAL_STAGES;
-    int stages = schedule->rings ? wanted : 1;
+    int stages = schedule->rings ? USUAL_STAGES : ck_usual_copy_slots(schedule);
+    if (schedule->pass->stages && (schedule->rings || copies_ahead(schedule)))
+        stages = (int)ck_min(schedule->pass->stages, MOST_STAGES);
+    int fewest_stages = schedule->rings ? 2 : 1;
     int store_panels = stores_in_bulk(schedule) ? STORE_PANELS : 0;
     for (;;) {
         ck_schedule_shared_memory(schedule, stages, store_panels);
         if (ck_emit_entry(schedule, generated, needs))
             break;
-        if (stages <= 2 && store_panels == 0)
+        if (stages <= fewest_stages && store_panels == 0)
             return false;
-        if (stages > 2)
+        if (stages > fewest_stages)
             stages--;
         else
             store_panels--;
@@ -110,6 +122,7 @@ static bool generate(ck_pass *pass, ck_generated *generated, ck_error *error)
     ck_schedule_stages(&schedule);
     ck_schedule_bulk_copies(&schedule);
     ck_schedule_loops(&schedule);
+    ck_schedule_pipelines(&schedule);
     ck_schedule_grid(&schedule);
 
     const char *needs = NULL;

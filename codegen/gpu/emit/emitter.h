@@ -47,6 +47,21 @@ typedef struct {
     bool is_taken;    /* ahead of its position, to learn the step */
 } ck_ring_state;
 
+/* The step that a pipeline's loop is at. */
+typedef struct {
+    const char *first; /* with `to`, for a counted loop */
+    const char *to;
+    const char *queue; /* for a walk: this step and the next ones, as 2 * first + is_cut, or -1 */
+    const char *slot;
+    const char *earlier_slot;
+} ck_pipeline_state;
+
+/* One element of an access. */
+typedef struct {
+    const char *pointer;
+    const char *guard; /* NULL when it always happens */
+} ck_located;
+
 /* The product that an overlapping loop carries from one step into the next. */
 typedef struct {
     const ck_product *product;
@@ -82,6 +97,8 @@ typedef struct {
     ck_ring_state *rings;
     const ck_node *lagging_loop;
     ck_deferral deferral;
+    ck_pipeline_state *pipelines;
+    const char **carried;
 
     int64_t scratch_bytes;
     int most_held;
@@ -150,8 +167,6 @@ const char *ck_element(ck_emitter *emitter, const ck_node *node, const ck_point 
 const char *ck_scalar_value(ck_emitter *emitter, const ck_node *node);
 /* Prepares the value, and gives a new array of it that the caller may change. */
 const char *ck_copy(ck_emitter *emitter, const ck_node *node, const ck_layout *layout);
-/* How many elements of a run of `count` share a word: 1 for those that stay as they are. */
-int ck_packing(ck_dtype type, int count);
 /* A pointer to `count` registers from the point on, as words where ck_packing is above 1. */
 const char *ck_run(ck_emitter *emitter, const ck_node *node, const ck_point *point, int count);
 const char *ck_zero(ck_emitter *emitter, ck_dtype type);
@@ -163,7 +178,7 @@ const char *ck_fill_element(ck_emitter *emitter, const ck_node *fill, const ck_p
 const char *ck_bound(ck_emitter *emitter, const ck_node *bound);
 
 /* global.c */
-int ck_vector_length(const ck_node *access, const ck_layout *layout);
+ck_located ck_locate(ck_emitter *emitter, const ck_node *access, const ck_point *point);
 void ck_hold_load(ck_emitter *emitter, const ck_node *load, const ck_layout *layout);
 const char *ck_load_element(ck_emitter *emitter, const ck_node *load, const ck_point *point);
 /* For a prepared STORE or ATOMIC. */
@@ -178,6 +193,8 @@ void ck_sync_team(ck_emitter *emitter);
 const char *ck_scratch(ck_emitter *emitter, int64_t bytes);
 const char *ck_region_address(ck_emitter *emitter, const ck_region *region, const char *base,
                               const ck_point *point);
+/* NULL when the point always is. */
+const char *ck_is_in_region(ck_emitter *emitter, const ck_region *region, const ck_point *point);
 /* For a prepared value. */
 void ck_write_region(ck_emitter *emitter, const ck_node *node, const ck_layout *layout,
                      const ck_region *region, const char *base);
@@ -206,10 +223,27 @@ void ck_emit_shuffle(ck_emitter *emitter, const ck_node *shuffle);
 
 /* stages.c */
 const char *ck_stage_address(ck_emitter *emitter, const ck_stage *stage);
+/* Of one of a copied stage's slots. */
+const char *ck_slot_address(ck_emitter *emitter, const ck_stage *stage, const char *slot);
 /* Makes ready the stages whose position is this node. */
 void ck_fill_stages(ck_emitter *emitter, const ck_node *position);
 /* `count` replaces the summed axis's, unless it is NULL. */
 void ck_zero_tails(ck_emitter *emitter, const ck_ring *ring, const char *count);
+
+/* pipelines.c */
+/* Starts the copies of the current tile; of no bytes unless `is_wanted`, which may be NULL. */
+void ck_copy_stage(ck_emitter *emitter, const ck_stage *stage, const char *slot, const char *is_wanted);
+/* How many steps after the current one the loop must know of. */
+int ck_steps_ahead(const ck_pipeline *pipeline);
+/* Before the loop, at the end of each step, and after the loop. */
+void ck_start_pipeline(ck_emitter *emitter, const ck_pipeline *pipeline);
+void ck_turn_pipeline(ck_emitter *emitter, const ck_pipeline *pipeline);
+void ck_drain_pipeline(ck_emitter *emitter, const ck_pipeline *pipeline);
+/* Before a position's barrier: waits for this unit's copies. False if the position has none in a ring. */
+bool ck_await_batch(ck_emitter *emitter, const ck_node *position);
+/* After that barrier, these two start the loads for later steps. The condition may be NULL. */
+void ck_refill(ck_emitter *emitter, const ck_node *position, const char *condition);
+void ck_carry_next(ck_emitter *emitter, const ck_node *position);
 
 /* rings.c */
 void ck_start_rings(ck_emitter *emitter);

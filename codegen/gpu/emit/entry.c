@@ -5,7 +5,6 @@
 
 enum {
     PACKED_UNITS = 128, /* of a cube whose teams are planes or units */
-    REGISTER_FILE = 65536,
     MOST_REGISTERS = 240,
     LOADER_REGISTERS = 40,
     REGISTER_GRAIN = 8,
@@ -28,7 +27,7 @@ static int cube_units(const ck_schedule *schedule, int teams)
 static int team_registers(const ck_schedule *schedule)
 {
     int units = cube_units(schedule, 1);
-    int at_launch = REGISTER_FILE / units / REGISTER_GRAIN * REGISTER_GRAIN;
+    int at_launch = CK_REGISTER_FILE / units / REGISTER_GRAIN * REGISTER_GRAIN;
     int each = (at_launch * units - LOADER_REGISTERS * CK_GROUP_UNITS) / schedule->team_units;
     return (int)ck_min(each / REGISTER_GRAIN * REGISTER_GRAIN, MOST_REGISTERS);
 }
@@ -59,14 +58,6 @@ static void emit_loader_and_team(ck_emitter *emitter)
     ck_end(emitter);
 }
 
-static bool has_group_product(const ck_schedule *schedule)
-{
-    const ck_product *product = schedule->products;
-    while (product && product->method != CK_PRODUCT_GROUP)
-        product = product->next;
-    return product;
-}
-
 static void write_function(const ck_emitter *emitter, int teams, int team_bytes)
 {
     const ck_schedule *schedule = emitter->schedule;
@@ -81,7 +72,7 @@ static void write_function(const ck_emitter *emitter, int teams, int team_bytes)
     else
         ck_text_add(source, "    const u32 unit = threadIdx.x;\n");
     ck_text_format(source, "    const u32 lane = unit %% %d;\n", schedule->pass->target->plane_dim);
-    if (has_group_product(schedule))
+    if (ck_has_group_product(schedule))
         ck_text_format(source, "    const u32 group = uniform(unit / %d);\n", CK_GROUP_UNITS);
     if (team_bytes > 0 && teams > 1)
         ck_text_format(source, "    const u32 shared = shared_base() + threadIdx.x / %d * %d;\n",
@@ -112,6 +103,8 @@ static bool emit_for_teams(const ck_schedule *schedule, ck_generated *generated,
                           .visits = CK_NEW_ARRAY(arena, int, pass->node_count),
                           .cuts = CK_NEW_ARRAY(arena, const char *, pass->node_count),
                           .variables = CK_NEW_ARRAY(arena, const char *, pass->variable_count),
+                          .pipelines = CK_NEW_ARRAY(arena, ck_pipeline_state, schedule->pipeline_count),
+                          .carried = CK_NEW_ARRAY(arena, const char *, schedule->carried_count),
                           .rings = CK_NEW_ARRAY(arena, ck_ring_state, schedule->ring_count)};
     reset_plan(generated->plan);
     generated->plan->units = cube_units(schedule, teams);

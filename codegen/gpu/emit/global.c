@@ -2,12 +2,6 @@
 #include "codegen/gpu/emit/emitter.h"
 #include "codegen/passes/passes.h"
 
-/* One element of an access. */
-typedef struct {
-    const char *pointer;
-    const char *guard; /* NULL when it always happens */
-} target;
-
 void ck_piece_indices(ck_emitter *emitter, const ck_dimension *dimension, const char *index, ck_dtype type,
                       const char **indices)
 {
@@ -36,7 +30,7 @@ static const char *is_inside(ck_emitter *emitter, const ck_node *access, int at,
     return ck_spell(emitter, "((%s)%s < (%s)%s)", type, index, type, ck_scalar_value(emitter, size));
 }
 
-static target locate(ck_emitter *emitter, const ck_node *access, const ck_point *point)
+ck_located ck_locate(ck_emitter *emitter, const ck_node *access, const ck_point *point)
 {
     const ck_tensor *tensor = access->tensor;
     ck_dtype offset_type = tensor->is_near ? CK_I32 : CK_I64;
@@ -61,27 +55,8 @@ static target locate(ck_emitter *emitter, const ck_node *access, const ck_point 
     }
     /* Added to the pointer by itself, the contiguous index's constant part becomes the instruction's offset.
      */
-    return (target){ck_spell(emitter, "(%s + (%s)%s)", ck_address(emitter, tensor), strided, contiguous),
-                    guard};
-}
-
-int ck_vector_length(const ck_node *access, const ck_layout *layout)
-{
-    if (layout->digit_count == 0 || !access->tensor->is_aligned || access->op == CK_OP_ATOMIC)
-        return 1;
-    int axis = layout->digits[0].axis;
-    int bytes = ck_dtypes[access->tensor->type].bytes;
-    int length = ck_layout_run(layout, axis, CK_VECTOR_BYTES / bytes);
-    int dimension = ck_contiguous_dimension(access, axis);
-    if (dimension < 0 || length * bytes < 4 || (access->mask && access->mask->axes & ck_axis_bit(axis)))
-        return 1;
-    const ck_node *index = access->operands[dimension];
-    CK_EACH_AXIS (other, index->axes & ~ck_axis_bit(axis)) {
-        int64_t step = 0;
-        if (!ck_index_step(index, other, &step) || step % length != 0)
-            return 1;
-    }
-    return length;
+    return (ck_located){ck_spell(emitter, "(%s + (%s)%s)", ck_address(emitter, tensor), strided, contiguous),
+                        guard};
 }
 
 /* Whether each vector of this tile is aligned, and lies wholly inside or wholly outside. */
@@ -105,7 +80,7 @@ static const char *takes_vectors(ck_emitter *emitter, const ck_node *access, con
 
 const char *ck_load_element(ck_emitter *emitter, const ck_node *load, const ck_point *point)
 {
-    target from = locate(emitter, load, point);
+    ck_located from = ck_locate(emitter, load, point);
     const char *value =
         ck_spell(emitter, "load_global%s%s", from.pointer, load->type == CK_BOOL ? " != 0" : "");
     if (!from.guard)
@@ -124,7 +99,7 @@ void ck_hold_load(ck_emitter *emitter, const ck_node *load, const ck_layout *lay
     if (length > 1) {
         ck_begin(emitter, "if (%s)", takes_vectors(emitter, load, layout, length));
         ck_point point = ck_begin_registers(emitter, layout, length);
-        target from = locate(emitter, load, &point);
+        ck_located from = ck_locate(emitter, load, &point);
         ck_begin_if(emitter, from.guard);
         ck_say(emitter, "load_global_vector<%d>(%s + %s / %d, %s%s);", length / packing, array, point.index,
                packing, packing > 1 ? "(const u32 *)" : "", from.pointer);
@@ -161,7 +136,7 @@ static void store_runs(ck_emitter *emitter, const ck_node *store, const ck_layou
     ck_point point = ck_begin_registers(emitter, layout, length);
     const char *stored =
         length > 1 ? ck_run(emitter, value, &point, length) : ck_element(emitter, value, &point);
-    target to = locate(emitter, store, &point);
+    ck_located to = ck_locate(emitter, store, &point);
     if (store->mask)
         to.guard = ck_both(emitter, to.guard, ck_element(emitter, store->mask, &point));
     ck_begin_if(emitter, to.guard);

@@ -1,5 +1,5 @@
-/* Loops: counted, walked over the tiles that a mask leaves, or told their steps by the loader; and the two
- * ways in which a step's products run on into the next step. */
+/* Loops: counted, walked over the tiles that a mask leaves, or told their steps by the loader; those that
+ * load ahead; and the two ways in which a step's products run on into the next step. */
 #include "codegen/gpu/emit/emitter.h"
 
 typedef struct {
@@ -60,7 +60,23 @@ static void set_cut(const loop *self, const char *is_cut)
         self->emitter->cuts[where->id] = is_cut;
 }
 
-/* Each lane tests one tile, and the plane then steps on those that may keep something. */
+/* Each lane tests one of the tiles from `base` on. */
+static void test_tiles(const loop *self, const char *base, const char **may, const char **must)
+{
+    ck_emitter *emitter = self->emitter;
+    const ck_node *where = self->plan->walked;
+    *may = ck_mutable(emitter, CK_BOOL, "may", "false");
+    *must = ck_mutable(emitter, CK_BOOL, "must", "false");
+    const char *tested =
+        ck_let(emitter, self->type, self->name, ck_spell(emitter, "%s + (i32)lane * %d", base, self->tile));
+    ck_begin(emitter, "if (%s < %s)", tested, self->to);
+    enter_step(self, tested);
+    ck_say(emitter, "%s = %s;", *may, ck_scalar_value(emitter, where->operands[1]));
+    ck_say(emitter, "%s = %s;", *must, ck_scalar_value(emitter, where->operands[2]));
+    ck_end(emitter);
+}
+
+/* The plane steps on the tiles that may keep something. */
 static void emit_walk(const loop *self)
 {
     ck_emitter *emitter = self->emitter;
@@ -69,15 +85,9 @@ static void emit_walk(const loop *self)
     const char *base = ck_fresh_name(&emitter->writer, "base");
     ck_begin(emitter, "UNROLL_NONE for (%s %s = %s; %s < %s; %s += %d)", ck_spell_type(self->type), base,
              self->from, base, self->to, base, self->tile * emitter->pass->target->plane_dim);
-    const char *may = ck_mutable(emitter, CK_BOOL, "may", "false");
-    const char *must = ck_mutable(emitter, CK_BOOL, "must", "false");
-    const char *tested =
-        ck_let(emitter, self->type, self->name, ck_spell(emitter, "%s + (i32)lane * %d", base, self->tile));
-    ck_begin(emitter, "if (%s < %s)", tested, self->to);
-    enter_step(self, tested);
-    ck_say(emitter, "%s = %s;", may, ck_scalar_value(emitter, where->operands[1]));
-    ck_say(emitter, "%s = %s;", must, ck_scalar_value(emitter, where->operands[2]));
-    ck_end(emitter);
+    const char *may = NULL;
+    const char *must = NULL;
+    test_tiles(self, base, &may, &must);
 
     const char *whole = ck_let(emitter, mask_type, "whole", ck_spell(emitter, "ballot(%s)", must));
     const char *live = ck_fresh_name(&emitter->writer, "live");
@@ -102,6 +112,85 @@ static void emit_walk(const loop *self)
     }
 }
 
+/* A walk that can be taken up again, to run ahead of the steps. */
+typedef struct {
+    const char *base;
+    const char *live;
+    const char *whole;
+    const char *queue;
+    int last; /* of the queue's places */
+} walk;
+
+static void queue_next_step(const loop *self, const walk *ahead)
+{
+    ck_emitter *emitter = self->emitter;
+    int span = self->tile * emitter->pass->target->plane_dim;
+    ck_begin(emitter, "UNROLL_NONE while (!%s && %s + %d < %s)", ahead->live, ahead->base, span, self->to);
+    ck_say(emitter, "%s += %d;", ahead->base, span);
+    const char *may = NULL;
+    const char *must = NULL;
+    test_tiles(self, ahead->base, &may, &must);
+    ck_say(emitter, "%s = ballot(%s);", ahead->live, may);
+    ck_say(emitter, "%s = ballot(%s);", ahead->whole, must);
+    ck_end(emitter);
+
+    ck_say(emitter, "UNROLL for (i32 at = 0; at < %d; at++) %s[at] = %s[at + 1];", ahead->last, ahead->queue,
+           ahead->queue);
+    const char *bit = ck_let(emitter, CK_I32, "bit", ck_spell(emitter, "first_lane(%s)", ahead->live));
+    ck_say(emitter, "%s[%d] = %s ? (%s + %s * %d) * 2 + !(%s >> %s & 1) : -1;", ahead->queue, ahead->last,
+           ahead->live, ahead->base, bit, self->tile, ahead->whole, bit);
+    ck_say(emitter, "%s &= %s - 1;", ahead->live, ahead->live);
+}
+
+/* For a step written as 2 * first + is_cut. */
+static void enter_walked_step(const loop *self, const char *step)
+{
+    ck_emitter *emitter = self->emitter;
+    enter_step(self, ck_let(emitter, self->type, self->name, ck_spell(emitter, "%s >> 1", step)));
+    set_cut(self, ck_let(emitter, CK_BOOL, "is_cut", ck_spell(emitter, "%s & 1", step)));
+}
+
+static void begin_pipelined_walk(const loop *self, walk *ahead)
+{
+    ck_emitter *emitter = self->emitter;
+    const ck_pipeline *pipeline = self->plan->pipeline;
+    int span = self->tile * emitter->pass->target->plane_dim;
+    ahead->base = ck_mutable(emitter, self->type, "base", ck_spell(emitter, "%s - %d", self->from, span));
+    ahead->live = ck_mutable(emitter, ck_lane_mask_type(emitter), "live", "0");
+    ahead->whole = ck_mutable(emitter, ck_lane_mask_type(emitter), "whole", "0");
+    ahead->last = ck_steps_ahead(pipeline);
+    ahead->queue = ck_array(emitter, self->type, "steps", ahead->last + 1, "-1");
+    ck_begin(emitter, "UNROLL_NONE for (i32 queued = 0; queued <= %d; queued++)", ahead->last);
+    queue_next_step(self, ahead);
+    ck_end(emitter);
+
+    emitter->pipelines[pipeline->number].queue = ahead->queue;
+    ck_start_pipeline(emitter, pipeline);
+    ck_begin(emitter, "UNROLL_NONE while (%s[0] >= 0)", ahead->queue);
+    enter_walked_step(self, ck_spell(emitter, "%s[0]", ahead->queue));
+}
+
+static void emit_pipelined(const loop *self)
+{
+    ck_emitter *emitter = self->emitter;
+    const ck_pipeline *pipeline = self->plan->pipeline;
+    ck_pipeline_state *state = &emitter->pipelines[pipeline->number];
+    *state = (ck_pipeline_state){.first = self->from, .to = self->to};
+    walk ahead = {0};
+    if (self->plan->walked) {
+        begin_pipelined_walk(self, &ahead);
+    } else {
+        ck_start_pipeline(emitter, pipeline);
+        state->first = begin_counted(self);
+    }
+    ck_emit_block(emitter, step_block(self));
+    ck_turn_pipeline(emitter, pipeline);
+    if (self->plan->walked)
+        queue_next_step(self, &ahead);
+    ck_end(emitter);
+    ck_drain_pipeline(emitter, pipeline);
+}
+
 /* One step, which leaves by `break` when there is none. */
 static void emit_step(const loop *self)
 {
@@ -118,8 +207,7 @@ static void emit_step(const loop *self)
         ck_say(emitter, "break;");
         ck_end(emitter);
         emitter->rings[ring->number].is_taken = true;
-        enter_step(self, ck_let(emitter, self->type, self->name, ck_spell(emitter, "%s >> 1", step)));
-        set_cut(self, ck_let(emitter, CK_BOOL, "is_cut", ck_spell(emitter, "%s & 1", step)));
+        enter_walked_step(self, step);
     } else {
         ck_say(emitter, "if (%s >= %s) break;", self->next, self->to);
         enter_step(self, ck_let(emitter, self->type, self->name, self->next));
@@ -238,6 +326,8 @@ void ck_emit_loop(ck_emitter *emitter, const ck_node *node)
         emit_overlapping(&self);
     } else if (is_team && self.plan->announcer) {
         emit_steps(&self);
+    } else if (is_team && self.plan->pipeline) {
+        emit_pipelined(&self);
     } else if (self.plan->walked) {
         emit_walk(&self);
     } else if (is_team && self.plan->lags && has_slots_to_lag(&self)) {

@@ -74,59 +74,114 @@ static void multiply_by_units(ck_emitter *emitter, const ck_product *product, co
         ck_end(emitter);
 }
 
-/* Loads 16 rows or columns, by one step of the summed axis, as four 8 x 8 matrices in the order that
- * plane_product takes them. */
-static void load_block(ck_emitter *emitter, const ck_product *product, int side, const char *to,
-                       const char *block, const char *step)
+/* The first row or column of one of the plane's blocks. */
+static const char *block_start(ck_emitter *emitter, const ck_product *product, int side, const char *block)
+{
+    const ck_fragments *shape = &product->shape;
+    const ck_target *target = emitter->pass->target;
+    if (side == 0)
+        return ck_spell(emitter, "(%s * %d + unit / %d %% %d) * 16", block, shape->row_planes,
+                        target->plane_dim, shape->row_planes);
+    return ck_spell(emitter, "(%s * %d + unit / %d) * %d", block, shape->column_planes,
+                    target->plane_dim * shape->row_planes, ck_block_columns(target));
+}
+
+static const char *operand_address(ck_emitter *emitter, const ck_product *product, int side,
+                                   const char *across, const char *along)
 {
     const ck_stage *stage = product->stages[side];
-    const ck_fragments *shape = &product->shape;
-    bool is_transposed = stage->region.row_axis == product->sum_axis;
-    int half_step = CK_MATRIX_STEP_BYTES / 2 / ck_dtypes[stage->region.type].bytes;
-    const char *first =
-        side == 0
-            ? ck_spell(emitter, "%s * %d + unit / 32 %% %d", block, shape->row_planes, shape->row_planes)
-            : ck_spell(emitter, "%s * %d + unit / %d", block, shape->column_planes, 32 * shape->row_planes);
-    const char *halves[] = {"lane / 8 % 2", "lane / 16"};
-
     ck_point point = ck_origin(emitter);
-    point.places[side == 0 ? shape->row_axis : shape->column_axis] =
-        ck_spell(emitter, "((%s) * 16 + %s * 8%s)", first, halves[side], is_transposed ? "" : " + lane % 8");
-    point.places[product->sum_axis] = ck_spell(emitter, "((%s * 2 + %s) * %d%s)", step, halves[!side],
-                                               half_step, is_transposed ? " + lane % 8" : "");
+    point.places[side == 0 ? product->shape.row_axis : product->shape.column_axis] = across;
+    point.places[product->sum_axis] = along;
+    return ck_region_address(emitter, &stage->region, ck_stage_address(emitter, stage), &point);
+}
+
+/* Loads 16 rows or columns, by one step of the summed axis, as four 8 x 8 matrices in the order that
+ * plane_product takes them. */
+static void load_matrices(ck_emitter *emitter, const ck_product *product, int side, const char *to,
+                          const char *first, const char *step)
+{
+    const ck_region *region = &product->stages[side]->region;
+    bool is_transposed = region->row_axis == product->sum_axis;
+    int half_step = CK_MATRIX_STEP_BYTES / 2 / ck_dtypes[region->type].bytes;
+    const char *halves[] = {"lane / 8 % 2", "lane / 16"};
+    const char *across =
+        ck_spell(emitter, "(%s + %s * 8%s)", first, halves[side], is_transposed ? "" : " + lane % 8");
+    const char *along = ck_spell(emitter, "((%s * 2 + %s) * %d%s)", step, halves[!side], half_step,
+                                 is_transposed ? " + lane % 8" : "");
     ck_say(emitter, "load_matrices<%s>(%s, %s);", is_transposed ? "true" : "false", to,
-           ck_region_address(emitter, &stage->region, ck_stage_address(emitter, stage), &point));
+           operand_address(emitter, product, side, across, along));
+}
+
+/* For wide_product, 16 bytes of one row or of two columns. A block's two halves take its columns in turns of
+ * four, which leaves each lane the sums of eight neighbours. */
+static void load_vectors(ck_emitter *emitter, const ck_product *product, int side, const char *to,
+                         const char *first, const char *step)
+{
+    int run = CK_VECTOR_BYTES / ck_dtypes[product->operands[side]->type].bytes;
+    const char *along = ck_spell(emitter, "((%s * 4 + lane / 16) * %d)", step, run);
+    for (int half = 0; half <= side; half++) {
+        const char *across =
+            side == 0 ? ck_spell(emitter, "(%s + lane %% 16)", first)
+                      : ck_spell(emitter, "(%s + lane / 4 %% 4 * 8 + lane %% 4 + %d)", first, 4 * half);
+        ck_say(emitter, "load_shared_vector<4>(%s + %d, %s);", to, 4 * half,
+               operand_address(emitter, product, side, across, along));
+    }
+}
+
+/* Gives an array of all the plane's blocks on one side, or of the one block that is named. */
+static const char *load_blocks(ck_emitter *emitter, const ck_product *product, int side, int blocks,
+                               const char *only, const char *step)
+{
+    bool is_wide = emitter->pass->target->has_mfma;
+    int words = is_wide && side == 1 ? 8 : 4;
+    const char *array = ck_array(emitter, CK_U32, side == 0 ? "left" : "right", words * blocks, NULL);
+    const char *block = ck_begin_count(emitter, "block", blocks, 1);
+    (is_wide ? load_vectors : load_matrices)(emitter, product, side,
+                                             ck_spell(emitter, "%s + %s * %d", array, block, words),
+                                             block_start(emitter, product, side, only ? only : block), step);
+    ck_end(emitter);
+    return array;
+}
+
+static void multiply_block(ck_emitter *emitter, const ck_product *product, const char *sums, const char *left,
+                           const char *right)
+{
+    const char *type = ck_matrix_type(product->operands[0]->type);
+    for (int half = 0; half < 2; half++) {
+        if (!emitter->pass->target->has_mfma) {
+            ck_say(emitter, "plane_product<%s>(%s + %d, %s, %s + %d);", type, sums, 4 * half, left, right,
+                   2 * half);
+            continue;
+        }
+        for (int word = 0; word < 4; word += 2)
+            ck_say(emitter, "wide_product<%s>(%s + %d, %s + %d, %s + %d);", type, sums, 4 * half, left, word,
+                   right, 4 * half + word);
+    }
 }
 
 static void multiply_by_planes(ck_emitter *emitter, const ck_product *product, const char *sums)
 {
     const ck_fragments *shape = &product->shape;
-    ck_dtype type = product->operands[0]->type;
+    const ck_target *target = emitter->pass->target;
     int row_blocks = shape->rows / (16 * shape->row_planes);
-    int column_blocks = shape->columns / (16 * shape->column_planes);
-    int steps = product->depth * ck_dtypes[type].bytes / CK_MATRIX_STEP_BYTES;
+    int column_blocks = shape->columns / (ck_block_columns(target) * shape->column_planes);
+    int steps = product->depth * ck_dtypes[product->operands[0]->type].bytes / ck_step_bytes(target);
     const char *left = ck_left_registers(emitter, product);
 
     const char *step = ck_begin_count(emitter, "step", steps, 1);
     int words_a_block = left ? 4 * steps : 4;
-    if (left) {
-        left = ck_spell(emitter, "%s + %s * 4", left, step);
-    } else {
-        left = ck_array(emitter, CK_U32, "left", 4 * row_blocks, NULL);
-        const char *row = ck_begin_count(emitter, "rows", row_blocks, 1);
-        load_block(emitter, product, 0, ck_spell(emitter, "%s + %s * 4", left, row), row, step);
-        ck_end(emitter);
-    }
+    left = left ? ck_spell(emitter, "%s + %s * 4", left, step)
+                : load_blocks(emitter, product, 0, row_blocks, NULL, step);
     const char *column = ck_begin_count(emitter, "columns", column_blocks, 1);
-    const char *right = ck_array(emitter, CK_U32, "right", 4, NULL);
-    load_block(emitter, product, 1, right, column, step);
+    const char *right = load_blocks(emitter, product, 1, 1, column, step);
     const char *row = ck_begin_count(emitter, "rows", row_blocks, 1);
-    for (int half = 0; half < 2; half++)
-        ck_say(emitter, "plane_product<%s>(%s + (%s * %d + %s) * 8 + %d, %s + %s * %d, %s + %d);",
-               ck_matrix_type(type), sums, row, column_blocks, column, 4 * half, left, row, words_a_block,
-               right, 2 * half);
+    multiply_block(emitter, product,
+                   ck_spell(emitter, "%s + (%s * %d + %s) * 8", sums, row, column_blocks, column),
+                   ck_spell(emitter, "%s + %s * %d", left, row, words_a_block), right);
     ck_end(emitter);
     ck_end(emitter);
+    ck_refill(emitter, product->node, ck_spell(emitter, "%s == 0", step));
     ck_end(emitter);
 }
 

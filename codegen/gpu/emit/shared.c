@@ -33,11 +33,17 @@ const char *ck_region_address(ck_emitter *emitter, const ck_region *region, cons
     const char *byte = ck_let(emitter, CK_U32, "byte",
                               ck_spell(emitter, "%s * %d", ck_place(emitter, point, region->inner_axis),
                                        ck_dtypes[region->type].bytes));
-    return ck_spell(emitter, "(%s + %s / 128 * %d + %s * 128 + (%s %% 128 ^ %s %% 8 * 16))", base, byte,
-                    region->extents[region->row_axis] * CK_PANEL_ROW_BYTES, row, byte, row);
+    /* The pieces of 16 bytes at one place in eight rows lie in different banks. */
+    int width = region->row_bytes;
+    const char *swizzle =
+        ck_spell(emitter, "%s / %d %% %d * 16", row, CK_PANEL_ROW_BYTES / width, width / 16);
+    if (region->is_skewed)
+        swizzle = ck_spell(emitter, "%s ^ %s / 8 %% 2 * 64 ^ %s / 16 %% 2 * 32", swizzle, row, row);
+    return ck_spell(emitter, "(%s + %s / %d * %d + %s * %d + (%s %% %d ^ %s))", base, byte, width,
+                    region->extents[region->row_axis] * width, row, width, byte, width, swizzle);
 }
 
-static const char *is_in_region(ck_emitter *emitter, const ck_region *region, const ck_point *point)
+const char *ck_is_in_region(ck_emitter *emitter, const ck_region *region, const ck_point *point)
 {
     const char *test = NULL;
     CK_EACH_AXIS (axis, region->axes) {
@@ -67,7 +73,7 @@ void ck_write_region(ck_emitter *emitter, const ck_node *node, const ck_layout *
     ck_point point = ck_begin_registers(emitter, layout, length);
     const char *run = ck_run(emitter, node, &point, length);
     const char *address = ck_region_address(emitter, region, base, &point);
-    const char *guard = is_in_region(emitter, region, &point);
+    const char *guard = ck_is_in_region(emitter, region, &point);
     ck_begin_if(emitter, guard);
     ck_say(emitter, "store_shared_vector<%d>(%s, %s);", length / ck_packing(node->type, length), address,
            run);
@@ -82,11 +88,11 @@ const char *ck_read_region(ck_emitter *emitter, const ck_region *region, const c
     const ck_layout *layout = places->layout;
     int length = vector_length(region, layout);
     const char *array = ck_array(emitter, region->type, hint, layout->registers,
-                                 is_in_region(emitter, region, places) ? "0" : NULL);
+                                 ck_is_in_region(emitter, region, places) ? "0" : NULL);
     ck_point point = *places;
     point.index = ck_begin_count(emitter, "r", layout->registers, length);
     const char *address = ck_region_address(emitter, region, base, &point);
-    const char *guard = is_in_region(emitter, region, &point);
+    const char *guard = ck_is_in_region(emitter, region, &point);
     ck_begin_if(emitter, guard);
     ck_say(emitter, "load_shared_vector<%d>(%s + %s, %s);", length, array, point.index, address);
     ck_end_if(emitter, guard);

@@ -1,96 +1,128 @@
 /* Puts dots' operands in shared memory. */
 #include "codegen/gpu/emit/emitter.h"
+#include "codegen/gpu/lower/lower.h"
 
-enum {
-    STAGED_BYTES_A_ROUND = 64
-};
+const char *ck_slot_address(ck_emitter *emitter, const ck_stage *stage, const char *slot)
+{
+    return ck_spell(emitter, "(shared + %d + %s * %d)", stage->offset, slot, stage->region.bytes);
+}
 
 const char *ck_stage_address(ck_emitter *emitter, const ck_stage *stage)
 {
     const ck_ring *ring = stage->ring;
-    if (!ring)
-        return ck_spell(emitter, "(shared + %d)", stage->offset);
-    return ck_spell(emitter, "(shared + %d + %s * %d)", ring->offset + stage->offset,
-                    emitter->rings[ring->number].slot, ring->slot_bytes);
+    if (ring)
+        return ck_spell(emitter, "(shared + %d + %s * %d)", ring->offset + stage->offset,
+                        emitter->rings[ring->number].slot, ring->slot_bytes);
+    if (ck_stage_is_in_copy_ring(stage))
+        return ck_slot_address(emitter, stage, emitter->pipelines[stage->pipeline->number].slot);
+    return ck_spell(emitter, "(shared + %d)", stage->offset);
 }
 
-/* The value's own layout, if that reaches all the padding that is summed; else one that suits its loads. */
-static const ck_layout *writing_layout(const ck_emitter *emitter, const ck_stage *stage)
+static bool is_fetched_at(const ck_stage *stage, const ck_node *position)
 {
-    const ck_region *region = &stage->region;
-    const ck_node_schedule *facts = ck_scheduled(emitter->schedule, stage->source);
-    if (!facts->is_pure && facts->layout &&
-        ck_layout_span(facts->layout, stage->sum_axis) >= region->extents[stage->sum_axis])
-        return facts->layout;
+    return stage->position == position && !stage->ring && !ck_stage_is_in_copy_ring(stage);
+}
 
-    int first = ck_contiguous_axis(emitter->schedule, stage->source);
-    if (first < 0 || !(region->axes & ck_axis_bit(first)))
-        first = region->inner_axis;
-    ck_spread spread = {.axis_count = 1,
-                        .order = {first},
-                        .units = emitter->schedule->team_units,
-                        .plane_dim = emitter->pass->target->plane_dim};
-    int64_t elements = 1;
-    CK_EACH_AXIS (axis, region->axes) {
-        spread.extents[axis] = region->extents[axis];
-        elements *= region->extents[axis];
-        if (axis != first)
-            spread.order[spread.axis_count++] = axis;
+/* The same holders, with the registers numbered so that runs lie along the region's rows. */
+static const ck_layout *writing_order(ck_emitter *emitter, const ck_stage *stage)
+{
+    const ck_layout *layout = stage->layout;
+    const ck_digit *digits = layout->digits;
+    if (layout->digit_count < 2 || digits[0].owner != CK_OWNER_REGISTER ||
+        digits[1].owner != CK_OWNER_REGISTER || digits[1].axis != stage->region.inner_axis ||
+        digits[1].place_step != 1)
+        return layout;
+    ck_layout *turned = ck_arena_copy(emitter->arena, layout, sizeof *layout);
+    turned->digits[0] = digits[1];
+    turned->digits[0].step = 1;
+    turned->digits[1] = digits[0];
+    turned->digits[1].step = digits[1].size;
+    return turned;
+}
+
+static void write_stage(ck_emitter *emitter, const ck_stage *stage)
+{
+    /* The carried arrays hold this step's loads only until the next are started. */
+    if (stage->carried)
+        ck_open_block(&emitter->writer);
+    for (const ck_carried *carried = stage->carried; carried; carried = carried->next)
+        ck_hold(emitter, carried->load, emitter->carried[carried->number], carried->layout)->is_packed =
+            carried->packing > 1;
+    ck_begin_iterations(emitter, stage->layout);
+    ck_prepare(emitter, stage->source, stage->layout);
+    ck_write_region(emitter, stage->source, writing_order(emitter, stage), &stage->region,
+                    ck_stage_address(emitter, stage));
+    ck_end_iterations(emitter, stage->layout);
+    if (stage->carried)
+        ck_end(emitter);
+}
+
+/* Not on the first visit, nor when another dot of the block has a barrier between any two visits. */
+static bool may_still_be_read(const ck_schedule *schedule, const ck_node *position)
+{
+    for (const ck_stage *stage = schedule->stages; stage; stage = stage->next) {
+        const ck_node *other = stage->position;
+        if (other != position && other->owner == position->owner && !stage->ring && ck_is_dot(other))
+            return false;
     }
-    int bytes = ck_dtypes[region->type].bytes;
-    spread.run = CK_VECTOR_BYTES / bytes;
-    while (spread.run > 1 &&
-           (spread.extents[first] % spread.run != 0 || spread.run > elements / spread.units))
-        spread.run /= 2;
-    const ck_layout *layout = ck_layout_spread(emitter->arena, &spread);
-    return facts->is_pure ? ck_layout_looped(emitter->arena, layout, STAGED_BYTES_A_ROUND / bytes) : layout;
+    return position->owner || schedule->is_persistent;
 }
 
-static bool is_read_by_group(const ck_schedule *schedule, const ck_stage *stage)
+/* Whether the position is a loop whose first dot waits for the loop's own copies, and so for earlier ones. */
+static bool loop_awaits_copies(const ck_schedule *schedule, const ck_node *position)
 {
-    for (const ck_product *product = schedule->products; product; product = product->next) {
-        if (product->method == CK_PRODUCT_GROUP &&
-            (product->stages[0] == stage || product->stages[1] == stage))
-            return true;
+    const ck_product *first = schedule->products;
+    while (first && !ck_node_is_inside(first->node, position))
+        first = first->next;
+    const ck_stage *stage = first ? first->stages[1] : NULL;
+    return stage && ck_stage_is_in_copy_ring(stage) && stage->pipeline->loop == position;
+}
+
+/* Gives whether the team must meet before it reads them. */
+static bool fetch_stages(ck_emitter *emitter, const ck_node *position)
+{
+    const ck_schedule *schedule = emitter->schedule;
+    bool copies = false;
+    bool writes = false;
+    /* Loads that fit in the registers start before the wait for the last readers. */
+    for (const ck_stage *stage = schedule->stages; stage; stage = stage->next) {
+        if (!is_fetched_at(stage, position))
+            continue;
+        copies |= stage->is_copied;
+        writes |= !stage->is_copied;
+        if (!stage->is_copied && !stage->carried && stage->layout->iterations == 1)
+            ck_prepare(emitter, stage->source, stage->layout);
     }
-    return false;
-}
-
-static bool is_written_at(const ck_stage *stage, const ck_node *position)
-{
-    return stage->position == position && !stage->ring;
+    if ((copies || writes) && may_still_be_read(schedule, position))
+        ck_sync_team(emitter);
+    for (const ck_stage *stage = schedule->stages; stage; stage = stage->next) {
+        if (is_fetched_at(stage, position) && stage->is_copied)
+            ck_copy_stage(emitter, stage, "0", NULL);
+    }
+    for (const ck_stage *stage = schedule->stages; stage; stage = stage->next) {
+        if (is_fetched_at(stage, position) && !stage->is_copied)
+            write_stage(emitter, stage);
+    }
+    if (!copies || loop_awaits_copies(schedule, position))
+        return writes;
+    ck_say(emitter, "copies_commit();");
+    ck_say(emitter, "copies_wait<0>();");
+    return true;
 }
 
 static void write_stages(ck_emitter *emitter, const ck_node *position)
 {
-    const ck_schedule *schedule = emitter->schedule;
-    bool has_any = false;
-    bool needs_fence = false;
-    /* Loads that fit in the registers start before the wait for the last readers. */
-    for (const ck_stage *stage = schedule->stages; stage; stage = stage->next) {
-        if (!is_written_at(stage, position))
-            continue;
-        has_any = true;
-        needs_fence |= is_read_by_group(schedule, stage);
-        const ck_layout *layout = writing_layout(emitter, stage);
-        if (layout->iterations == 1)
-            ck_prepare(emitter, stage->source, layout);
-    }
-    if (!has_any)
+    bool has_fetched = fetch_stages(emitter, position);
+    if (!ck_await_batch(emitter, position) && !has_fetched)
         return;
-    ck_sync_team(emitter);
-    for (const ck_stage *stage = schedule->stages; stage; stage = stage->next) {
-        if (!is_written_at(stage, position))
-            continue;
-        const ck_layout *layout = writing_layout(emitter, stage);
-        ck_begin_iterations(emitter, layout);
-        ck_prepare(emitter, stage->source, layout);
-        ck_write_region(emitter, stage->source, layout, &stage->region, ck_stage_address(emitter, stage));
-        ck_end_iterations(emitter, layout);
-    }
-    if (needs_fence)
+    if (ck_has_group_product(emitter->schedule))
         ck_say(emitter, "fence_async();");
     ck_sync_team(emitter);
+    /* A plane's product starts the copies itself, once it has work under way. */
+    const ck_product *product = ck_scheduled(emitter->schedule, position)->product;
+    if (!product || product->method != CK_PRODUCT_PLANE)
+        ck_refill(emitter, position, NULL);
+    ck_carry_next(emitter, position);
 }
 
 void ck_zero_tails(ck_emitter *emitter, const ck_ring *ring, const char *count)

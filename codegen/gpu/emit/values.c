@@ -4,7 +4,6 @@
 #include "codegen/gpu/emit/emitter.h"
 
 enum {
-    WORD_BYTES = 4,
     LOADED_BYTES_BESIDE_PRODUCTS = 256, /* more would push a product's sums out of the registers */
 };
 
@@ -172,7 +171,7 @@ static const char *held_element(ck_emitter *emitter, const ck_held *held, const 
     if (!held->is_packed)
         return ck_at(emitter, held->name, held->layout, point);
     ck_dtype type = held->node->type;
-    int packing = WORD_BYTES / ck_dtypes[type].bytes;
+    int packing = CK_WORD_BYTES / ck_dtypes[type].bytes;
     const char *number = ck_register(emitter, held->layout, point);
     const char *bits = ck_spell(emitter, "(%s[%s / %d] >> %s %% %d * %d)", held->name, number, packing,
                                 number, packing, 32 / packing);
@@ -213,12 +212,6 @@ const char *ck_copy(ck_emitter *emitter, const ck_node *node, const ck_layout *l
     ck_say(emitter, "%s[%s] = %s;", array, point.index, ck_element(emitter, node, &point));
     ck_end(emitter);
     return array;
-}
-
-int ck_packing(ck_dtype type, int count)
-{
-    int bytes = ck_dtypes[type].bytes;
-    return bytes < WORD_BYTES && count * bytes >= WORD_BYTES ? WORD_BYTES / bytes : 1;
 }
 
 static const char *packed_word(ck_emitter *emitter, const char *elements, const char *word, int packing)

@@ -61,6 +61,12 @@ static int64_t known_multiple(const ck_pass *pass, const ck_node *value, const c
     }
 }
 
+bool ck_starts_on_vectors(const ck_pass *pass, const ck_node *access, int dimension)
+{
+    int64_t multiple = known_multiple(pass, access->operands[dimension], NULL, MULTIPLE_SEARCH_DEPTH);
+    return multiple * ck_dtypes[access->tensor->type].bytes % CK_VECTOR_BYTES == 0;
+}
+
 static bool fits_32_bits(const ck_node *value)
 {
     return value->range.low >= INT32_MIN / 2 && value->range.high <= INT32_MAX / 2;
@@ -123,9 +129,7 @@ static const char *describe_window(const ck_pass *pass, int inner_axis, int row_
         return ck_arena_format(pass->arena, "its stride along %s is not 1", pass->axes[inner_axis].name);
     if (!access->tensor->is_aligned)
         return "it is empty, or its address or a stride is not a multiple of 16 bytes";
-    int64_t multiple =
-        known_multiple(pass, access->operands[bulk->dimensions[0]], NULL, MULTIPLE_SEARCH_DEPTH);
-    if (multiple * ck_dtypes[access->tensor->type].bytes % CK_VECTOR_BYTES != 0)
+    if (!ck_starts_on_vectors(pass, access, bulk->dimensions[0]))
         return "a window may not start at a multiple of 16 bytes";
     if (bulk->box_rows > LONGEST_BOX)
         return "the tile has more than 256 rows";

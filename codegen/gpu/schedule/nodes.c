@@ -161,3 +161,28 @@ int ck_contiguous_axis(const ck_schedule *schedule, const ck_node *value)
     }
     return -1;
 }
+
+int ck_vector_length(const ck_node *access, const ck_layout *layout)
+{
+    if (layout->digit_count == 0 || !access->tensor->is_aligned || access->op == CK_OP_ATOMIC)
+        return 1;
+    int axis = layout->digits[0].axis;
+    int bytes = ck_dtypes[access->tensor->type].bytes;
+    int length = ck_layout_run(layout, axis, CK_VECTOR_BYTES / bytes);
+    int dimension = ck_contiguous_dimension(access, axis);
+    if (dimension < 0 || length * bytes < 4 || (access->mask && access->mask->axes & ck_axis_bit(axis)))
+        return 1;
+    const ck_node *index = access->operands[dimension];
+    CK_EACH_AXIS (other, index->axes & ~ck_axis_bit(axis)) {
+        int64_t step = 0;
+        if (!ck_index_step(index, other, &step) || step % length != 0)
+            return 1;
+    }
+    return length;
+}
+
+int ck_packing(ck_dtype type, int count)
+{
+    int bytes = ck_dtypes[type].bytes;
+    return bytes < CK_WORD_BYTES && count * bytes >= CK_WORD_BYTES ? CK_WORD_BYTES / bytes : 1;
+}

@@ -5,8 +5,6 @@
 enum {
     GROUP_COLUMNS = 256,
     PANEL_COLUMNS = 64, /* of 16 bits */
-    REGISTER_FILE = 65536,
-    UNIT_REGISTERS = 248,
     SPARE_REGISTERS = 48,
     BLOCK_SIDE = 4, /* neighbouring elements that a unit takes from each operand of an FMA product */
 };
@@ -21,8 +19,10 @@ bool ck_dot_suits_matrices(const ck_pass *pass, const ck_node *dot, const char *
     const ck_node *left = dot->operands[0];
     const ck_node *right = dot->operands[1];
     ck_dtype type = left->type;
-    if (!pass->target->has_plane_matrix)
+    if (!pass->target->has_plane_matrix && !pass->target->has_mfma)
         *why_not = "the target has none";
+    else if (type == CK_U8 && pass->target->has_mfma)
+        *why_not = "its operands are u8, which MFMA does not take";
     else if (type != CK_F16 && type != CK_BF16 && type != CK_I8 && type != CK_U8)
         *why_not = ck_arena_format(pass->arena, "its operands are %s, not f16, bf16, i8 or u8",
                                    ck_dtypes[type].name);
@@ -108,7 +108,8 @@ static const char *why_not_group(const ck_schedule *schedule, const ck_product *
     ck_fragments shape = group_shape(schedule, product);
     if (shape.columns > GROUP_COLUMNS)
         return "the tile has more than 256 columns";
-    int64_t registers = ck_min(REGISTER_FILE / (schedule->team_units + CK_GROUP_UNITS / 4), UNIT_REGISTERS);
+    int64_t registers =
+        ck_min(CK_REGISTER_FILE / (schedule->team_units + CK_GROUP_UNITS / 4), CK_UNIT_REGISTERS);
     if ((int64_t)shape.rows * shape.columns / schedule->team_units + SPARE_REGISTERS > registers)
         return "the sums do not fit in the registers";
     return NULL;
@@ -130,41 +131,47 @@ static ck_fragments plane_shape(const ck_schedule *schedule, const ck_product *p
     int64_t rows = tile_of(schedule, shape.row_axis);
     int64_t columns = tile_of(schedule, shape.column_axis);
     int64_t row_weight = feeds_a_product(schedule, product) ? 64 : 1;
+    int block_columns = ck_block_columns(schedule->pass->target);
     int64_t least_cost = INT64_MAX;
     for (int row_planes = 1; row_planes <= schedule->planes; row_planes++) {
         if (schedule->planes % row_planes != 0)
             continue;
         int column_planes = schedule->planes / row_planes;
         int64_t row_blocks = ck_divide_up(rows, INT64_C(16) * row_planes);
-        int64_t column_blocks = ck_divide_up(columns, INT64_C(16) * column_planes);
-        int64_t cost = row_blocks * column_blocks + row_weight * row_blocks + column_blocks;
+        int64_t column_blocks = ck_divide_up(columns, (int64_t)block_columns * column_planes);
+        int64_t cost = (row_blocks + 1) * column_blocks * block_columns / 16 + row_weight * row_blocks;
         if (cost > least_cost)
             continue;
         least_cost = cost;
         shape.row_planes = row_planes;
         shape.column_planes = column_planes;
         shape.rows = (int)row_blocks * 16 * row_planes;
-        shape.columns = (int)column_blocks * 16 * column_planes;
+        shape.columns = (int)column_blocks * block_columns * column_planes;
     }
     return shape;
 }
 
 static void use_matrices(const ck_schedule *schedule, ck_product *product)
 {
+    const ck_target *target = schedule->pass->target;
+    const ck_layout *(*fragments)(ck_arena *, ck_axes, const ck_fragments *) =
+        target->has_mfma ? ck_layout_wide_fragments : ck_layout_fragments;
     const char *why_not = why_not_group(schedule, product);
-    bool has_groups = schedule->pass->target->has_group_matrix;
+    bool has_groups = target->has_group_matrix;
     if (has_groups && why_not)
         ck_schedule_note(schedule, "declined", "wgmma for the dot at %s: %s", product->node->location.pointer,
                          why_not);
     product->method = has_groups && !why_not ? CK_PRODUCT_GROUP : CK_PRODUCT_PLANE;
     product->shape = (product->method == CK_PRODUCT_GROUP ? group_shape : plane_shape)(schedule, product);
-    product->layout = ck_layout_fragments(schedule->arena, result_axes(product), &product->shape);
-    ck_schedule_note(schedule, "instructions", product->method == CK_PRODUCT_GROUP ? "wgmma" : "mma.sync");
+    product->layout = fragments(schedule->arena, result_axes(product), &product->shape);
+    const char *by_planes = target->has_mfma ? "mfma" : "mma.sync";
+    ck_schedule_note(schedule, "instructions", "%s",
+                     product->method == CK_PRODUCT_GROUP ? "wgmma" : by_planes);
 
     const ck_node *left = product->operands[0];
     int element_bytes = ck_dtypes[left->type].bytes;
     product->depth =
-        (int)ck_round_up(tile_of(schedule, product->sum_axis), CK_MATRIX_STEP_BYTES / element_bytes);
+        (int)ck_round_up(tile_of(schedule, product->sum_axis), ck_step_bytes(target) / element_bytes);
     if (ck_scheduled(schedule, left)->is_pure || element_bytes != 2 || product->shape.column_planes > 1)
         return;
     /* An earlier product's columns, padding and all, can be this one's summed axis as they lie. */
@@ -175,7 +182,7 @@ static void use_matrices(const ck_schedule *schedule, ck_product *product)
     ck_fragments left_shape = product->shape;
     left_shape.column_axis = product->sum_axis;
     left_shape.columns = product->depth;
-    product->left_layout = ck_layout_fragments(schedule->arena, left->axes, &left_shape);
+    product->left_layout = fragments(schedule->arena, left->axes, &left_shape);
 }
 
 /* An earlier product with the same rows decides, so that values of the rows alone suit both. */
@@ -248,4 +255,12 @@ void ck_schedule_products(ck_schedule *schedule)
         *end = product;
         end = &product->next;
     }
+}
+
+bool ck_has_group_product(const ck_schedule *schedule)
+{
+    const ck_product *product = schedule->products;
+    while (product && product->method != CK_PRODUCT_GROUP)
+        product = product->next;
+    return product;
 }

@@ -14,13 +14,15 @@ enum {
     CK_PANEL_ROW_BYTES = 128,
     CK_PANEL_ALIGNMENT = 1024,
     CK_VECTOR_BYTES = 16,
-    CK_MATRIX_STEP_BYTES = 32,    /* of the summed axis, in one matrix instruction */
+    CK_WORD_BYTES = 4,
+    CK_MATRIX_STEP_BYTES = 32, /* of the summed axis, in one matrix instruction */
+    CK_REGISTER_FILE = 65536,
+    CK_UNIT_REGISTERS = 248,
     CK_UNROLLED_REGISTERS = 256,  /* longer arrays are left in local memory, to bound the compile time */
     CK_MAX_HELD_ELEMENTS = 16384, /* by one unit, of one value */
 };
 
-/* A tile in shared memory. Swizzled, it is panels of rows of 128 bytes along `inner_axis`; otherwise dense.
- */
+/* A tile in shared memory. Swizzled, it is panels whose rows run along `inner_axis`; otherwise dense. */
 typedef struct {
     ck_dtype type;
     ck_axes axes;
@@ -29,6 +31,8 @@ typedef struct {
     int inner_axis;
     int row_axis;
     bool is_swizzled;
+    int row_bytes;  /* of a panel: 128, or 64 or 32 where there is only one and wgmma does not read it */
+    bool is_skewed; /* rows that are 8, 16 and 24 apart lie in different banks too */
     int bytes;
 } ck_region;
 
@@ -55,6 +59,24 @@ typedef struct ck_ring {
     int barriers_offset; /* the full ones, the empty ones, then a word a slot for a walk's step */
 } ck_ring;
 
+/* A loop whose operands the team loads before their step comes. */
+typedef struct {
+    int number;
+    const ck_node *loop;
+    int batches; /* the positions in a step that have copied stages */
+    int slots;   /* of each such stage */
+} ck_pipeline;
+
+/* A load that waits in registers from one step to the next. */
+typedef struct ck_carried {
+    struct ck_carried *next;
+    int number;
+    const ck_node *load;
+    const ck_layout *layout;
+    int packing;
+    int registers;
+} ck_carried;
+
 /* A dot's operand, put in shared memory. */
 typedef struct ck_stage {
     struct ck_stage *next;
@@ -67,11 +89,29 @@ typedef struct ck_stage {
     ck_ring *ring; /* NULL when the team itself writes it */
     ck_bulk *bulk; /* with a ring */
     bool has_tail; /* TMA may bring elements past the summed axis's end, which must be zeroed */
+
+    /* Without a ring. */
+    const ck_layout *layout; /* in which the team fetches it */
+    bool is_copied;          /* by cp.async */
+    ck_pipeline *pipeline;   /* NULL when it is fetched at its position */
+    int batch;               /* if it is copied, in a pipeline */
+    ck_carried *carried;     /* if it is not */
 } ck_stage;
+
+/* With a single buffer, nothing can be copied ahead. */
+static inline bool ck_pipeline_has_ring(const ck_pipeline *pipeline)
+{
+    return pipeline && pipeline->batches * pipeline->slots > 1;
+}
+
+static inline bool ck_stage_is_in_copy_ring(const ck_stage *stage)
+{
+    return stage->is_copied && ck_pipeline_has_ring(stage->pipeline);
+}
 
 typedef enum {
     CK_PRODUCT_SHARED,
-    CK_PRODUCT_PLANE,
+    CK_PRODUCT_PLANE, /* mma.sync or MFMA */
     CK_PRODUCT_GROUP
 } ck_product_method;
 
@@ -87,7 +127,7 @@ typedef struct ck_product {
     const ck_layout *layout;
     const ck_layout *left_layout;
     bool is_in_place;     /* its variable has this layout */
-    bool continues_batch; /* it is issued and waited for together with the product before */
+    bool continues_batch; /* it is staged, issued and waited for together with the product before */
 } ck_product;
 
 typedef struct {
@@ -95,6 +135,7 @@ typedef struct {
     ck_ring *announcer; /* the ring with which the loader tells the team each step of that walk */
     bool lags;          /* each step's products stay in flight until the next step's are issued */
     ck_product *deferred; /* the step's last product, which is issued during the next step */
+    ck_pipeline *pipeline;
 } ck_loop_schedule;
 
 typedef struct {
@@ -129,6 +170,8 @@ typedef struct {
     ck_stage *stages;
     ck_ring *rings;
     int ring_count;
+    int pipeline_count;
+    int carried_count;
 
     bool is_persistent;
     int band_axes[2]; /* cubes that run together take a band of the first's tiles; -1 without bands */
@@ -156,13 +199,31 @@ void ck_schedule_layouts(ck_schedule *schedule);
 void ck_schedule_stages(ck_schedule *schedule);
 void ck_schedule_bulk_copies(ck_schedule *schedule);
 void ck_schedule_loops(ck_schedule *schedule);
+void ck_schedule_pipelines(ck_schedule *schedule);
 void ck_schedule_grid(ck_schedule *schedule);
+
+/* The slots that suit the pipelines, where the description leaves that open; 1 if they copy nothing. */
+int ck_usual_copy_slots(ck_schedule *schedule);
 
 /* May be run again with less. */
 void ck_schedule_shared_memory(ck_schedule *schedule, int slots, int store_panels);
 
+/* A plane multiplies blocks of 16 rows by this many columns. */
+static inline int ck_block_columns(const ck_target *target)
+{
+    return target->has_mfma ? 32 : 16;
+}
+
+/* Of the summed axis, in a block. Two steps of MFMA let each lane read 16 bytes. */
+static inline int ck_step_bytes(const ck_target *target)
+{
+    return target->has_mfma ? 2 * CK_MATRIX_STEP_BYTES : CK_MATRIX_STEP_BYTES;
+}
+
 /* Whether matrix instructions could take the dot; if not, `why_not` says so. */
 bool ck_dot_suits_matrices(const ck_pass *pass, const ck_node *dot, const char **why_not);
+
+bool ck_has_group_product(const ck_schedule *schedule);
 
 /* The nearest anchored node before or after, in the same block, or NULL. */
 ck_node *ck_anchored_before(const ck_schedule *schedule, const ck_node *node);
@@ -174,6 +235,15 @@ int ck_contiguous_dimension(const ck_node *access, int axis);
 
 /* The axis along which the first load in a value's expression is contiguous, or -1. */
 int ck_contiguous_axis(const ck_schedule *schedule, const ck_node *value);
+
+/* Whether each tile's first index into this dimension lies a multiple of 16 bytes from its start. */
+bool ck_starts_on_vectors(const ck_pass *pass, const ck_node *access, int dimension);
+
+/* How many elements each of a unit's accesses can take. */
+int ck_vector_length(const ck_node *access, const ck_layout *layout);
+
+/* How many elements of a run of `count` share a word: 1 for those that stay as they are. */
+int ck_packing(ck_dtype type, int count);
 
 /* Dense, with `inner_axis` contiguous and the axes `outer` slowest. The extents are set already. */
 void ck_region_make_dense(ck_region *region, ck_axes outer);

@@ -4,6 +4,7 @@
 
 enum {
     BARRIER_BYTES = 8,
+    USUAL_COPY_SLOTS = 4,
     STORE_PANEL_BYTES = 64 * CK_PANEL_ROW_BYTES
 };
 
@@ -38,16 +39,25 @@ static ck_region region_for(const ck_schedule *schedule, const ck_product *produ
         ck_region_make_dense(&region, product->node->over);
         return region;
     }
-    /* The matrix instructions transpose only elements of 16 bits. */
+    /* NVIDIA's instructions transpose elements of 16 bits. All else is transposed on its way in. */
+    const ck_target *target = schedule->pass->target;
     int element_bytes = ck_dtypes[source->type].bytes;
-    bool is_transposed = element_bytes == 2 && ck_contiguous_axis(schedule, source) == free_axis;
+    bool lies_across = ck_contiguous_axis(schedule, source) == free_axis;
+    bool is_transposed = lies_across && element_bytes == 2 && target->has_plane_matrix;
     region.is_swizzled = true;
     region.extents[product->sum_axis] = product->depth;
     region.inner_axis = is_transposed ? free_axis : product->sum_axis;
     region.row_axis = is_transposed ? product->sum_axis : free_axis;
-    int64_t row_bytes =
-        ck_round_up((int64_t)region.extents[region.inner_axis] * element_bytes, CK_PANEL_ROW_BYTES);
-    region.bytes = (int)ck_min(row_bytes * region.extents[region.row_axis], INT32_MAX / 64);
+
+    int64_t inner_bytes = (int64_t)region.extents[region.inner_axis] * element_bytes;
+    region.row_bytes = CK_PANEL_ROW_BYTES;
+    if (product->method == CK_PRODUCT_PLANE) {
+        region.row_bytes = ck_power_of_two_above(ck_min(inner_bytes, CK_PANEL_ROW_BYTES));
+        region.is_skewed =
+            region.row_bytes == CK_PANEL_ROW_BYTES && (target->has_mfma || lies_across != is_transposed);
+    }
+    region.bytes = (int)ck_min(ck_round_up(inner_bytes, region.row_bytes) * region.extents[region.row_axis],
+                               INT32_MAX / 64);
     return region;
 }
 
@@ -88,7 +98,8 @@ static bool regions_equal(const ck_region *one, const ck_region *other)
         if (one->extents[axis] != other->extents[axis] || one->strides[axis] != other->strides[axis])
             return false;
     }
-    return one->is_swizzled == other->is_swizzled && one->inner_axis == other->inner_axis;
+    return one->row_bytes == other->row_bytes && one->is_skewed == other->is_skewed &&
+           one->inner_axis == other->inner_axis;
 }
 
 static ck_stage *stage_operand(ck_schedule *schedule, const ck_product *product, int side)
@@ -116,7 +127,7 @@ static bool can_continue_batch(const ck_schedule *schedule, const ck_product *pr
 {
     const ck_node *before = ck_anchored_before(schedule, product->node);
     const ck_product *earlier = before ? ck_scheduled(schedule, before)->product : NULL;
-    if (!earlier || earlier->method != CK_PRODUCT_GROUP || product->method != CK_PRODUCT_GROUP)
+    if (!earlier || earlier->method != product->method)
         return false;
     return earlier->is_in_place == product->is_in_place && earlier->node->op == product->node->op &&
            (product->is_in_place || product->node->op == CK_OP_DOT) &&
@@ -148,8 +159,12 @@ void ck_schedule_shared_memory(ck_schedule *schedule, int slots, int store_panel
         ring->slot_bytes = 0;
     for (ck_stage *stage = schedule->stages; stage; stage = stage->next) {
         int alignment = stage->region.is_swizzled ? CK_PANEL_ALIGNMENT : CK_VECTOR_BYTES;
-        stage->offset =
-            allocate(stage->ring ? &stage->ring->slot_bytes : &used_bytes, stage->region.bytes, alignment);
+        int64_t bytes = stage->region.bytes;
+        if (stage->pipeline && stage->is_copied) {
+            stage->pipeline->slots = slots;
+            bytes *= slots;
+        }
+        stage->offset = allocate(stage->ring ? &stage->ring->slot_bytes : &used_bytes, bytes, alignment);
     }
     for (ck_ring *ring = schedule->rings; ring; ring = ring->next) {
         ring->slots = ring->repeats ? slots : 1;
@@ -164,4 +179,23 @@ void ck_schedule_shared_memory(ck_schedule *schedule, int slots, int store_panel
         ring->barriers_offset =
             allocate(&used_bytes, INT64_C(3) * ring->slots * BARRIER_BYTES, BARRIER_BYTES);
     schedule->scratch_offset = allocate(&used_bytes, 0, CK_VECTOR_BYTES);
+}
+
+/* A second cube on the multiprocessor hides more than a longer ring does. */
+int ck_usual_copy_slots(ck_schedule *schedule)
+{
+    int fewest = 0;
+    for (const ck_stage *stage = schedule->stages; stage; stage = stage->next) {
+        if (stage->pipeline && stage->is_copied)
+            fewest = (int)ck_max(fewest, stage->pipeline->batches > 1 ? 1 : 2);
+    }
+    if (fewest == 0)
+        return 1;
+    int room = schedule->pass->target->shared_bytes / (schedule->scope == CK_SCOPE_CUBE ? 2 : 8);
+    for (int slots = USUAL_COPY_SLOTS; slots >= fewest; slots--) {
+        ck_schedule_shared_memory(schedule, slots, 0);
+        if (schedule->scratch_offset <= room)
+            return slots;
+    }
+    return fewest + 1;
 }

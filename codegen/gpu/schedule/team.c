@@ -7,6 +7,8 @@ enum {
     USUAL_PLANES = 8,
     ELEMENTS_A_UNIT = 16,
     MOST_ELEMENTS_A_UNIT = 64,
+    SUMS_A_UNIT = 64,
+    FEWEST_MATRIX_PLANES = 4, /* one for each of a multiprocessor's matrix units */
 };
 
 typedef struct {
@@ -44,6 +46,10 @@ static int planes_for(const ck_pass *pass, demand needed)
     if (needed.matrix_rows > 0 && pass->target->has_group_matrix)
         return needed.matrix_rows > 16 * CK_GROUP_PLANES ? 2 * CK_GROUP_PLANES : CK_GROUP_PLANES;
     int64_t across = ck_divide_up(ck_min(needed.elements, INT32_MAX), pass->target->plane_dim);
+    if (needed.matrix_rows > 0)
+        return (int)ck_min(
+            ck_max(ck_power_of_two_above(ck_divide_up(across, SUMS_A_UNIT)), FEWEST_MATRIX_PLANES),
+            USUAL_PLANES);
     int64_t planes = ck_min(ck_power_of_two_above(ck_divide_up(across, ELEMENTS_A_UNIT)), USUAL_PLANES);
     if (needed.has_shared_dot)
         return (int)ck_max(planes, 2);
