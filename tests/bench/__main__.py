@@ -34,10 +34,16 @@ def _parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("tests/bench/run", description="Times cubekd beside PyTorch and NumPy.")
     parser.add_argument("--daemon", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--device", help="cpu, cuda:N or sim:TARGET; the first GPU by default, else the CPU")
-    parser.add_argument("-k", dest="words", metavar="TEXT", default="", help="only rows with this in their names")
+    parser.add_argument(
+        "-k", dest="words", metavar="TEXT", default="", help="only rows with this in their names"
+    )
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--write-docs", action="store_true", help="put the table and chart into docs/performance.md")
-    mode.add_argument("--dry-run", action="store_true", help="small sizes and one round: the figures mean nothing")
+    mode.add_argument(
+        "--write-docs", action="store_true", help="put the table and chart into docs/performance.md"
+    )
+    mode.add_argument(
+        "--dry-run", action="store_true", help="small sizes and one round: the figures mean nothing"
+    )
     mode.add_argument("--compile", metavar="TARGET", help="only compile the GPU rows, and print the reports")
     options = parser.parse_args()
     options.device = options.device or ("cuda:0" if torch.cuda.is_available() else "cpu")
@@ -100,12 +106,15 @@ def _describe_machine(session: Session) -> tuple[str, str]:
         raise Failure(f"cubekd has no device {session.settings.device}; `cubek-client doctor` says why")
     software = f"cubekd {info['version']}, PyTorch {torch.__version__}"
     if session.has_gpu:
-        return device["name"], f"{software}, CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}"
+        return device[
+            "name"
+        ], f"{software}, CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}"
     blas = np.show_config("dicts")["Build Dependencies"]["blas"]
     compiler = subprocess.run(["cc", "--version"], capture_output=True, text=True, check=True).stdout
+    numpy = f"NumPy {np.__version__} with {blas['name']} {blas['version']}"
     return (
         f"{device['name']}, {device['cores']} cores, {torch.backends.cpu.get_cpu_capability()}",
-        f"{software}, NumPy {np.__version__} with {blas['name']} {blas['version']}, {compiler.splitlines()[0]}",
+        f"{software}, {numpy}, {compiler.splitlines()[0]}",
     )
 
 
@@ -131,7 +140,9 @@ def _run_table(settings: Settings, table: str, rows: Sequence[Row], writes_docs:
         report.write_section(_PAGE, table, parts)
         for other in TABLES:
             if not chart.with_name(f"performance-{other}.svg").exists():
-                report.write_section(_PAGE, other, [_table_text(list(_measure_all(None, list(TABLES[other]()))))])
+                report.write_section(
+                    _PAGE, other, [_table_text(list(_measure_all(None, list(TABLES[other]()))))]
+                )
     return not any(outcome.failure for outcome in outcomes)
 
 
@@ -145,7 +156,9 @@ def _compile_rows(settings: Settings, rows: Sequence[Row], target: str) -> bool:
             contest = row.measure(session)
             assert isinstance(contest, Contest)
             try:
-                result = session.connection.kernel(contest.kernel).compile(target, **shapes_of(contest.arguments))
+                result = session.connection.kernel(contest.kernel).compile(
+                    target, **shapes_of(contest.arguments)
+                )
                 print(f"{row.name}\n    {result['report']}", flush=True)
             except cubek.Error as error:
                 print(f"{row.name}\n    failed: {error}", flush=True)
@@ -161,7 +174,9 @@ def main() -> int:
         sys.exit(f"no row of the {table} table has '{options.words}' in its name")
     with tempfile.TemporaryDirectory(prefix="cubek-bench-") as folder:
         torch_device = options.device if options.device.startswith("cuda") else "cpu"
-        settings = Settings(options.daemon.resolve(), Path(folder), options.device, torch_device, options.dry_run)
+        settings = Settings(
+            options.daemon.resolve(), Path(folder), options.device, torch_device, options.dry_run
+        )
         _set_up_peers(settings)
         try:
             if options.compile:

@@ -128,7 +128,10 @@ def operands_of(contest: Contest) -> list[Tensor]:
 
 def beside_cudnn(session: Session, shape: Shape, variant: Variant) -> Contest:
     contest = without_peers(session, torch.bfloat16, shape, variant)
-    for name, backend in (("cuDNN", SDPBackend.CUDNN_ATTENTION), ("FlashAttention", SDPBackend.FLASH_ATTENTION)):
+    for name, backend in (
+        ("cuDNN", SDPBackend.CUDNN_ATTENTION),
+        ("FlashAttention", SDPBackend.FLASH_ATTENTION),
+    ):
         contest.peers[name] = _fused(backend, *operands_of(contest), is_causal=variant is CAUSAL)
     return contest
 
@@ -162,7 +165,9 @@ def one_query(session: Session, is_paged: bool) -> Contest:
     if is_paged:
         shuffled = torch.randperm(batches * keys // _PAGE_SIZE, device=session.torch_device)
         for name in "kv":
-            arguments[name] = arguments[name].transpose(1, 2).reshape(-1, _PAGE_SIZE, key_heads, depth)[shuffled]
+            arguments[name] = (
+                arguments[name].transpose(1, 2).reshape(-1, _PAGE_SIZE, key_heads, depth)[shuffled]
+            )
         arguments["pages"] = shuffled.argsort().reshape(batches, -1).to(torch.int32)
         arguments["lengths"] = torch.full((batches,), keys, dtype=torch.int32, device=session.torch_device)
     return Contest(

@@ -38,7 +38,9 @@ def window_time(session: Session, dtype: Any, shape: attention.Shape, width: int
 
 def blur_time(session: Session, side: int) -> Figures:
     """The sum of the taps goes from 10 to 66, and their product from 25 to 1089."""
-    return _time_both(session, streams.blur(session, side, 2), streams.blur(session, side, 16), 6.6, "radius 2")
+    return _time_both(
+        session, streams.blur(session, side, 2), streams.blur(session, side, 16), 6.6, "radius 2"
+    )
 
 
 def _resident_bytes(session: Session, field: str) -> int:
@@ -84,7 +86,9 @@ def _peak_bytes(session: Session, contest: Contest) -> int:
     with open_session(session.settings, "memory") as fresh:
         kernel = fresh.connection.kernel(contest.kernel)
         # Loads the kernel, so that only tensors and scratch are counted.
-        kernel(**{name: fresh.upload(it[:1, :1, :64]) if name in "qkv" else it for name, it in on_host.items()})
+        kernel(
+            **{name: fresh.upload(it[:1, :1, :64]) if name in "qkv" else it for name, it in on_host.items()}
+        )
         with _watch_memory(fresh) as samples:
             output = kernel(**fresh.upload_all(on_host))
         check(contest.sample(fresh.download(output)), contest.expected())

@@ -176,8 +176,10 @@ def transfer(session: Session, size_bytes: int, is_upload: bool) -> Figures:
         (on_device if is_upload else pinned).copy_(pinned if is_upload else on_device, non_blocking=True)
         session.wait_for_peers()
 
-    buffer.write(source)
+    def upload() -> None:
+        buffer[...] = source
+
+    upload()
     if not (buffer.numpy(target) == source).all():
         raise Failure("wrong answer: the tensor came back changed")
-    ours = (lambda: buffer.write(source)) if is_upload else (lambda: buffer.numpy(target))
-    return race(session, ours, {"pinned copy": pinned_copy})
+    return race(session, upload if is_upload else lambda: buffer.numpy(target), {"pinned copy": pinned_copy})

@@ -33,7 +33,8 @@ _QUANTIZED_BLOCK = 128
 def matmul_beside_numpy(session: Session, size: int) -> Contest:
     size = session.size(size)
     a, b, c = (session.random(torch.float32, size, size) for _ in range(3))
-    left, right, product = a.numpy(), b.numpy(), c.numpy()
+    # NumPy asks for huge pages under the arrays that it makes itself.
+    left, right, product = (tensor.numpy().copy() for tensor in (a, b, c))
     peers = {"NumPy": lambda: np.matmul(left, right, out=product), "PyTorch": lambda: torch.mm(a, b, out=c)}
     return Contest("matmul", {"a": a, "b": b}, lambda: a.double() @ b.double(), peers)
 

@@ -28,7 +28,13 @@ def table_line(outcome: Outcome) -> str:
         ours = _amount(figures.ours, figures.unit)
         peer = f"{figures.best_peer}: {_amount(figures.peers[figures.best_peer], figures.unit)}"
     ratio = "" if outcome.ratio is None else f"{outcome.ratio:.2f}"
-    target = "" if outcome.target is None else f"{outcome.target:.3g}" if outcome.target >= 1 else f"{outcome.target:.2g}"
+    target = (
+        ""
+        if outcome.target is None
+        else f"{outcome.target:.3g}"
+        if outcome.target >= 1
+        else f"{outcome.target:.2g}"
+    )
     cause = " ".join(outcome.failure.replace("|", "/").split())[:200]
     verdict = f"{outcome.verdict}: {cause}" if cause else outcome.verdict
     return f"| {outcome.name} | {ours} | {peer} | {ratio} | {target} | {verdict} |"
@@ -64,7 +70,9 @@ def write_section(page: Path, table: str, parts: Sequence[str]) -> None:
     """Replaces what stands between the table's two markers."""
     start, end = f"<!-- {table} table: written by tests/bench/run -->", f"<!-- end of {table} table -->"
     section = "\n\n".join([start, *parts, end])
-    text, count = re.subn(f"{re.escape(start)}.*{re.escape(end)}", lambda _: section, page.read_text(), flags=re.S)
+    text, count = re.subn(
+        f"{re.escape(start)}.*{re.escape(end)}", lambda _: section, page.read_text(), flags=re.S
+    )
     if count != 1:
         raise Failure(f"{page} has no place for the {table} table")
     page.write_text(text)

@@ -17,9 +17,9 @@ Call = Callable[[], Any]
 class Contest:
     """One launch of a kernel, and the other ways to do the same work.
 
-    `arguments` are the Python client's keywords, with PyTorch's tensors. `expected` gives the answer in a wider
-    type, or only the part of it that `sample` picks from a whole output. A yardstick is timed as a peer is, but
-    does other work, so that its result is not checked.
+    `arguments` are the Python client's keywords, with PyTorch's tensors. `expected` gives the answer in a
+    wider type, or only the part of it that `sample` picks from a whole output. A yardstick is timed as a peer
+    is, but does other work, so that its result is not checked.
     """
 
     kernel: str | Mapping[str, Any]

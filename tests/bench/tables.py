@@ -16,7 +16,7 @@ _4K, _540P = (2160, 3840), (540, 960)
 # taps, would have 0.1 or 0.15.
 _IN_STEP = 0.67
 
-# As m, n, k: decoding, batched decoding and prefill of models of 7 to 70 billion weights, and two vocabularies.
+# As m, n, k: decoding and prefill of models of 7 to 70 billion weights, and two vocabularies.
 _MODEL_SHAPES = (
     (1, 4096, 4096),
     (1, 14336, 4096),
@@ -33,7 +33,9 @@ _MODEL_SHAPES = (
 )
 
 
-def _row(name: str, target: float | None, measure: Callable[..., Any], *arguments: Any, group: str = "") -> Row:
+def _row(
+    name: str, target: float | None, measure: Callable[..., Any], *arguments: Any, group: str = ""
+) -> Row:
     is_contest = typing.get_type_hints(measure)["return"] is Contest
     return Row(name, target, lambda session: measure(session, *arguments), group, is_contest)
 
@@ -49,7 +51,9 @@ def _resample_rows(images: int, target: float) -> Iterator[Row]:
 
 def _growth_rows(dtype: Any, shape: attention.Shape, width: int, side: int) -> Iterator[Row]:
     longer = f"length {10 * shape[2]}"
-    yield _row(f"growth: causal attention's memory, {longer}", _IN_STEP, growth.attention_memory, dtype, shape)
+    yield _row(
+        f"growth: causal attention's memory, {longer}", _IN_STEP, growth.attention_memory, dtype, shape
+    )
     yield _row(f"growth: a window's time, {longer}", _IN_STEP, growth.window_time, dtype, shape, width)
     yield _row(f"growth: blur of {side}x{side}, radius 16", _IN_STEP, growth.blur_time, side)
 
@@ -60,7 +64,9 @@ def cpu_rows() -> Iterator[Row]:
     shape, window = (1, 8, 2048, 64), attention.window(256)
     yield _row(f"attention {_by(shape)}, causal", 1, attention.beside_pytorch, shape, attention.CAUSAL)
     yield _row(f"attention {_by(shape)}, window 256", 3, attention.beside_pytorch, shape, window)
-    yield _row("the same window, beside torch.compile", None, attention.beside_flex, torch.float32, shape, window)
+    yield _row(
+        "the same window, beside torch.compile", None, attention.beside_flex, torch.float32, shape, window
+    )
     for name in ("softmax", "layer_norm", "sum of rows", "sum of columns", "max of rows", "argmax of rows"):
         yield _row(f"{name} 4096x4096", 1, streams.beside_pytorch, name, (4096, 4096))
     yield from _resample_rows(1, 1)
@@ -83,7 +89,13 @@ def _product_rows() -> Iterator[Row]:
 
 
 def _attention_rows() -> Iterator[Row]:
-    for length, depth, target in ((4096, 128, 1), (8192, 128, 1), (16384, 128, 1), (8192, 64, 0.9), (8192, 256, 0.9)):
+    for length, depth, target in (
+        (4096, 128, 1),
+        (8192, 128, 1),
+        (16384, 128, 1),
+        (8192, 64, 0.9),
+        (8192, 256, 0.9),
+    ):
         shape = (2, 16, length, depth)
         for name, variant in (("no mask", attention.UNMASKED), ("causal", attention.CAUSAL)):
             yield _row(f"attention {_by(shape)}, {name}", target, attention.beside_cudnn, shape, variant)

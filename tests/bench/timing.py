@@ -139,9 +139,11 @@ def _as_graph(session: Session, call: Call, repeats: int) -> Call:
 def _race_replays(session: Session, launch: cubek.Launch, peers: dict[str, Call]) -> Figures:
     """A GPU's short kernels would show only Python's speed, so each side replays a recording of many."""
     repeats = max(2, min(round(_GPU_ROUND_SECONDS / 2 / seconds_of(launch)), _MOST_REPLAYED))
-    recording = session.connection.record([launch] * repeats)
+    with session.connection.record() as recording:
+        for _ in range(repeats):
+            launch()
     graphs = {name: _as_graph(session, call, repeats) for name, call in peers.items()}
-    return race(session, recording, graphs, repeats)
+    return race(session, recording.replay, graphs, repeats)
 
 
 def hold_contest(session: Session, contest: Contest) -> Figures:
