@@ -231,8 +231,14 @@ void ck_fill_stages(ck_emitter *emitter, const ck_node *position);
 void ck_zero_tails(ck_emitter *emitter, const ck_ring *ring, const char *count);
 
 /* pipelines.c */
-/* Starts the copies of the current tile; of no bytes unless `is_wanted`, which may be NULL. */
-void ck_copy_stage(ck_emitter *emitter, const ck_stage *stage, const char *slot, const char *is_wanted);
+typedef struct {
+    const char *base;      /* where they go */
+    const char *is_wanted; /* if false they bring zeros and read nothing; NULL for true */
+    const char *part;      /* only this one of `parts` equal shares; NULL for all */
+    int parts;
+} ck_copy_order;
+/* Starts the copies of the current tile. */
+void ck_copy_stage(ck_emitter *emitter, const ck_stage *stage, const ck_copy_order *order);
 /* How many steps after the current one the loop must know of. */
 int ck_steps_ahead(const ck_pipeline *pipeline);
 /* Before the loop, at the end of each step, and after the loop. */
@@ -241,8 +247,8 @@ void ck_turn_pipeline(ck_emitter *emitter, const ck_pipeline *pipeline);
 void ck_drain_pipeline(ck_emitter *emitter, const ck_pipeline *pipeline);
 /* Before a position's barrier: waits for this unit's copies. False if the position has none in a ring. */
 bool ck_await_batch(ck_emitter *emitter, const ck_node *position);
-/* After that barrier, these two start the loads for later steps. The condition may be NULL. */
-void ck_refill(ck_emitter *emitter, const ck_node *position, const char *condition);
+/* After that barrier, these two start the loads for later steps. A refill may come in parts. */
+void ck_refill(ck_emitter *emitter, const ck_node *position, const char *part, int parts);
 void ck_carry_next(ck_emitter *emitter, const ck_node *position);
 
 /* rings.c */

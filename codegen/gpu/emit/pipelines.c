@@ -89,7 +89,7 @@ static const char *elements_inside(ck_emitter *emitter, const ck_stage *stage, c
     return count;
 }
 
-void ck_copy_stage(ck_emitter *emitter, const ck_stage *stage, const char *slot, const char *is_wanted)
+void ck_copy_stage(ck_emitter *emitter, const ck_stage *stage, const ck_copy_order *order)
 {
     const ck_node *load = stage->source;
     const ck_layout *layout = stage->layout;
@@ -99,29 +99,32 @@ void ck_copy_stage(ck_emitter *emitter, const ck_stage *stage, const char *slot,
     ck_point point = ck_begin_registers(emitter, layout, CK_VECTOR_BYTES / bytes);
     const char *has_place =
         ck_both(emitter, ck_is_leader(emitter, layout), ck_is_in_region(emitter, region, &point));
+    if (order->part)
+        has_place = ck_both(emitter, has_place, ck_spell(emitter, "(%s * %d / %d == %s)", point.index, order->parts, layout->registers, order->part));
     ck_begin_if(emitter, has_place);
 
     ck_located from = ck_locate(emitter, load, &point);
-    const char *guard = ck_both(emitter, is_wanted, from.guard);
+    const char *guard = ck_both(emitter, order->is_wanted, from.guard);
     const char *count = elements_inside(emitter, stage, &point, CK_VECTOR_BYTES / bytes);
     /* Places past the tile repeat its last, whose address need not be aligned. */
     if (guard && ck_layout_span(layout, region->inner_axis) > emitter->pass->axes[region->inner_axis].tile)
         from.pointer =
             ck_spell(emitter, "%s ? %s : %s", guard, from.pointer, ck_address(emitter, load->tensor));
-    const char *to = ck_region_address(emitter, region, ck_slot_address(emitter, stage, slot), &point);
+    const char *to = ck_region_address(emitter, region, order->base, &point);
     ck_say(emitter, "copy_async(%s, %s, %s ? %s * %d : 0);", to, from.pointer, guard ? guard : "true", count,
            bytes);
     ck_end_if(emitter, has_place);
     ck_end(emitter);
 }
 
-static void copy_batch(ck_emitter *emitter, const ck_pipeline *pipeline, int batch, const char *slot,
-                       const char *first, const char *is_wanted)
+static void copy_batch(ck_emitter *emitter, const ck_pipeline *pipeline, int batch, const char *slot, const char *first, ck_copy_order order)
 {
     present saved = look_ahead(emitter, pipeline->loop, first);
     for (const ck_stage *stage = emitter->schedule->stages; stage; stage = stage->next) {
-        if (stage->pipeline == pipeline && stage->is_copied && stage->batch == batch)
-            ck_copy_stage(emitter, stage, slot, is_wanted);
+        if (stage->pipeline != pipeline || !stage->is_copied || stage->batch != batch)
+            continue;
+        order.base = ck_slot_address(emitter, stage, slot);
+        ck_copy_stage(emitter, stage, &order);
     }
     come_back(emitter, &saved);
 }
@@ -144,7 +147,7 @@ bool ck_await_batch(ck_emitter *emitter, const ck_node *position)
 
 /* Past the last step it copies no bytes of the present one. A branch would keep the copies from being mixed
  * with the matrix instructions. */
-void ck_refill(ck_emitter *emitter, const ck_node *position, const char *condition)
+void ck_refill(ck_emitter *emitter, const ck_node *position, const char *part, int parts)
 {
     const ck_stage *stage = ring_stage_at(emitter, position);
     if (!stage)
@@ -153,14 +156,18 @@ void ck_refill(ck_emitter *emitter, const ck_node *position, const char *conditi
     const ck_pipeline_state *state = state_of(emitter, pipeline);
     bool wraps = stage->batch == 0;
     coming_step step = step_ahead(emitter, pipeline, ck_spell(emitter, "%d", pipeline->slots - wraps));
-    ck_begin_if(emitter, condition);
+    /* The only batch in flight is needed as soon as this product ends. */
+    if (pipeline->batches * pipeline->slots == 2)
+        parts = (int)ck_divide_up(parts, 2);
     copy_batch(emitter, pipeline, (wraps ? pipeline->batches : stage->batch) - 1,
                wraps ? state->earlier_slot : state->slot,
                ck_spell(emitter, "%s ? %s : %s", step.exists, step.first,
                         emitter->tiles[pipeline->loop->axis].first),
-               step.exists);
-    ck_say(emitter, "copies_commit();");
-    ck_end_if(emitter, condition);
+               (ck_copy_order){.is_wanted = step.exists, .part = part, .parts = parts});
+    if (part)
+        ck_say(emitter, "if (%s == %d) copies_commit();", part, parts - 1);
+    else
+        ck_say(emitter, "copies_commit();");
 }
 
 /* Without a position, for all of the pipeline's. */
@@ -219,7 +226,7 @@ static void fill_ring(ck_emitter *emitter, const ck_pipeline *pipeline)
         if (batch > 0 && batch == pipeline->batches - 1)
             ck_say(emitter, "if (%s == %d) break;", slot, last);
         ck_begin(emitter, "if %s", step.exists);
-        copy_batch(emitter, pipeline, batch, slot, step.first, NULL);
+        copy_batch(emitter, pipeline, batch, slot, step.first, (ck_copy_order){0});
         ck_end(emitter);
         ck_say(emitter, "copies_commit();");
     }

@@ -181,7 +181,7 @@ static void multiply_by_planes(ck_emitter *emitter, const ck_product *product, c
                    ck_spell(emitter, "%s + %s * %d", left, row, words_a_block), right);
     ck_end(emitter);
     ck_end(emitter);
-    ck_refill(emitter, product->node, ck_spell(emitter, "%s == 0", step));
+    ck_refill(emitter, product->node, step, steps);
     ck_end(emitter);
 }
 

@@ -97,7 +97,7 @@ static bool fetch_stages(ck_emitter *emitter, const ck_node *position)
         ck_sync_team(emitter);
     for (const ck_stage *stage = schedule->stages; stage; stage = stage->next) {
         if (is_fetched_at(stage, position) && stage->is_copied)
-            ck_copy_stage(emitter, stage, "0", NULL);
+            ck_copy_stage(emitter, stage, &(ck_copy_order){.base = ck_stage_address(emitter, stage)});
     }
     for (const ck_stage *stage = schedule->stages; stage; stage = stage->next) {
         if (is_fetched_at(stage, position) && !stage->is_copied)
@@ -118,10 +118,10 @@ static void write_stages(ck_emitter *emitter, const ck_node *position)
     if (ck_has_group_product(emitter->schedule))
         ck_say(emitter, "fence_async();");
     ck_sync_team(emitter);
-    /* A plane's product starts the copies itself, once it has work under way. */
+    /* A plane's product starts the copies itself, between its steps. */
     const ck_product *product = ck_scheduled(emitter->schedule, position)->product;
     if (!product || product->method != CK_PRODUCT_PLANE)
-        ck_refill(emitter, position, NULL);
+        ck_refill(emitter, position, NULL, 1);
     ck_carry_next(emitter, position);
 }
 
