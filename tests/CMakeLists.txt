@@ -19,11 +19,11 @@ function(cubek_tests folder)
 endfunction()
 
 add_library(cubek_harness STATIC support/harness.c support/harness_device.c support/harness_tables.c
-  support/harness_tensors.c)
+  support/harness_tensors.c support/page.c)
+target_compile_definitions(cubek_harness PRIVATE CK_DOCS_FOLDER="${PROJECT_SOURCE_DIR}/docs")
 target_link_libraries(cubek_harness PUBLIC cubek_device PkgConfig::CMOCKA)
 cubek_tests(reference cubek_harness)
 cubek_tests(library cubek_harness)
-target_compile_definitions(library_docs PRIVATE CK_LIBRARY_PAGE="${PROJECT_SOURCE_DIR}/docs/library.md")
 
 add_library(cubek_generator STATIC random/across.c random/calls.c random/draft.c random/expressions.c
   random/generator.c random/judge.c random/statements.c random/tensors.c random/values.c)
