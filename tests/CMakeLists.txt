@@ -48,3 +48,5 @@ cubek_tests(passes cubek_harness)
 add_subdirectory(fuzz)
 
 cubek_tests(targets cubek_harness)
+
+add_subdirectory(clients)

@@ -7,11 +7,11 @@
 
 static cJSON *describe_kernel(ck_arena *arena, const char *layout, ck_tile_size tile)
 {
-    cJSON *description = cJSON_Parse(ck_arena_format(
-        arena,
-        "{\"outputs\": {\"owners\": \"i32[%d, %d]\"}, \"axes\": {\"r\": %d, \"c\": %d},"
-        " \"body\": [\"fragment: i32[r, c] = 0\", \"owners[r, c] = owner(fragment)\"]}",
-        tile.rows, tile.columns, tile.rows, tile.columns));
+    cJSON *description = cJSON_Parse(
+        ck_arena_format(arena,
+                        "{\"outputs\": {\"owners\": \"i32[%d, %d]\"}, \"axes\": {\"r\": %d, \"c\": %d},"
+                        " \"body\": [\"fragment: i32[r, c] = 0\", \"owners[r, c] = owner(fragment)\"]}",
+                        tile.rows, tile.columns, tile.rows, tile.columns));
     cJSON_AddStringToObject(cJSON_AddObjectToObject(description, "layouts"), "fragment", layout);
     return description;
 }

@@ -80,7 +80,9 @@ class Checkpoint:
                     array = np.frombuffer(content, dtype, math.prod(entry["shape"]), start)
                     yield key.removeprefix("transformer."), array.reshape(entry["shape"])
         except (KeyError, ValueError) as error:
-            raise ValueError(f"{self.path} is cut short, or is not a .safetensors file of floats ({error})") from None
+            raise ValueError(
+                f"{self.path} is cut short, or is not a .safetensors file of floats ({error})"
+            ) from None
 
 
 def to_f32(array: NDArray[Any]) -> NDArray[np.float32]:

@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,9 @@ def run_ours(folder: Path, device: str, on_token: Callable[[], None], keeps_logi
     return tokens, logits
 
 
-def run_theirs(folder: Path, device: str, on_token: Callable[[], None], keeps_logits: bool) -> tuple[Any, Any]:
+def run_theirs(
+    folder: Path, device: str, on_token: Callable[[], None], keeps_logits: bool
+) -> tuple[Any, Any]:
     """A bare loop over the model, which is faster than generate()."""
     import torch
     from transformers import AutoTokenizer, GPT2LMHeadModel
@@ -79,9 +81,15 @@ def time_process(name: str, folder: Path, device: str) -> tuple[float, float]:
     return times[0] - start, (len(times) - 1) / (times[-1] - times[0])
 
 
+def spread(values: Sequence[float]) -> str:
+    return f"{statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="distilbert/distilgpt2", help="a folder, or a name on the Hugging Face hub")
+    parser.add_argument(
+        "--model", default="distilbert/distilgpt2", help="a folder, or a name on the Hugging Face hub"
+    )
     parser.add_argument("--device", default="cpu", help="cpu or cuda:N")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--only", choices=RUNNERS, help=argparse.SUPPRESS)
@@ -98,10 +106,7 @@ def main() -> None:
     rounds = [[time_process(name, folder, options.device) for name in RUNNERS] for _ in range(options.runs)]
     for name, runs in zip(RUNNERS, zip(*rounds)):
         waits, rates = zip(*runs)
-        print(
-            f"{name:>12}: first token after {statistics.median(waits):.2f} s ({min(waits):.2f} to {max(waits):.2f}), "
-            f"then {statistics.median(rates):.1f} a second ({min(rates):.1f} to {max(rates):.1f})"
-        )
+        print(f"{name:>12}: seconds to the first token {spread(waits)}; tokens a second {spread(rates)}")
 
 
 if __name__ == "__main__":

@@ -14,10 +14,14 @@ from tokenizers import Tokenizer
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prompt", nargs="?", default="The best way to learn a language is")
-    parser.add_argument("--model", default="distilbert/distilgpt2", help="a folder, or a name on the Hugging Face hub")
+    parser.add_argument(
+        "--model", default="distilbert/distilgpt2", help="a folder, or a name on the Hugging Face hub"
+    )
     parser.add_argument("--tokens", type=int, default=50, help="how many to generate (default: 50)")
     parser.add_argument("--device", help="from `cubek-client info` (default: the best)")
-    parser.add_argument("--unload", action="store_true", help="free the weights that the daemon holds, and exit")
+    parser.add_argument(
+        "--unload", action="store_true", help="free the weights that the daemon holds, and exit"
+    )
     options = parser.parse_args()
     if options.tokens < 1:
         parser.error("--tokens must be at least 1")

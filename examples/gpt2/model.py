@@ -42,7 +42,9 @@ class Model:
         """Makes room for a text that starts with the prompt and grows by `count` tokens."""
         places, heads = self.config["n_positions"], self.config["n_head"]
         if not prompt or len(prompt) + count > places:
-            raise ValueError(f"the prompt's {len(prompt)} tokens and {count} more must be 1 to {places} in all")
+            raise ValueError(
+                f"the prompt's {len(prompt)} tokens and {count} more must be 1 to {places} in all"
+            )
         # A length that is a multiple of 64 lets every text use the same compiled kernels.
         room = -(-(len(prompt) + count) // 64) * 64
         self.tokens = self.gpu.zeros(room, "i32")
@@ -60,7 +62,9 @@ class Model:
             x = self.attend(f"h.{layer}", x, cache)
             hidden = self.linear(f"h.{layer}.mlp.c_fc", self.norm(f"h.{layer}.ln_2", x), epilogue=GELU)
             x = self.linear(f"h.{layer}.mlp.c_proj", hidden, epilogue=ADD_RESIDUAL, residual=x)
-        self.logits = self.gpu.matmul(a=self.norm("ln_f", x[-1:]), b=self.weights.get("lm_head.weight", words).T)[0]
+        self.logits = self.gpu.matmul(
+            a=self.norm("ln_f", x[-1:]), b=self.weights.get("lm_head.weight", words).T
+        )[0]
         self.append(logits=self.logits, tokens=self.tokens, length=self.length)
 
     def attend(self, name: str, x: cubek.Buffer, cache: cubek.Buffer) -> cubek.Buffer:
@@ -86,5 +90,7 @@ class Model:
 
     def norm(self, name: str, x: cubek.Buffer) -> cubek.Buffer:
         weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-        y: cubek.Buffer = self.gpu.layer_norm(x=x, weight=weight, bias=bias, eps=self.config["layer_norm_epsilon"])
+        y: cubek.Buffer = self.gpu.layer_norm(
+            x=x, weight=weight, bias=bias, eps=self.config["layer_norm_epsilon"]
+        )
         return y

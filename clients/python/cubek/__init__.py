@@ -28,3 +28,7 @@ __all__ = [
     "connect",
     "shared_array",
 ]
+
+# Tracebacks then name the classes as users do.
+for _class in (ConnectionFailed, DeviceLost, Error, InvalidArgument, InvalidKernel, NotFound):
+    _class.__module__ = __name__

@@ -165,7 +165,7 @@ class Channel:
                 if count:
                     parts[0] = memoryview(parts[0])[count:]
         except ConnectionError:
-            pass  # A daemon that hangs up, as on a message past a limit, has said why: the next read finds it.
+            pass  # A daemon that hangs up, as past a limit, has said why: the next read finds it.
         except BaseException:
             self.close("the connection was closed, since a request was interrupted half sent")
             raise

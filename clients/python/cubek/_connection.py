@@ -107,7 +107,7 @@ class Connection:
         return description
 
     def put(self, array: Any, *, name: str | None = None, device: str | None = None) -> Buffer:
-        """Copies an array to a device. With a name it stays until freed, and other connections can reach it."""
+        """Copies an array to a device. A named one stays until freed, and other connections reach it."""
         attachments = Attachments()
         form = attachments.add(array) if hasattr(array, "__array__") else plain(array)
         return self._make_buffer("put", {"tensor": form}, name, device, attachments)
@@ -133,7 +133,7 @@ class Connection:
         return {form["buffer"]: Buffer._from_form(self._channel, form, is_owned=False) for form in forms}
 
     def record(self) -> Recording:
-        """Kernels called in its `with` block run as usual, and `replay()` then runs them again as one request."""
+        """Kernels called in its `with` block run as usual, and `replay()` repeats them as one request."""
         return Recording(self._channel)
 
     def sync(self) -> None:

@@ -131,7 +131,9 @@ class _Request:
         """The call again, writing into the outputs that it made."""
         made = {name: output for name, output in result.outputs.items() if name not in self.in_place}
         call = {key: value for key, value in self.params.items() if key not in ("reply", "outputs")}
-        call["args"] = call.get("args", {}) | {name: output._form(self.channel) for name, output in made.items()}
+        call["args"] = call.get("args", {}) | {
+            name: output._form(self.channel) for name, output in made.items()
+        }
         return call | {"zeroed": list(made)}
 
     def _read_result(self, result: Json, payload: Array) -> Result:
@@ -150,7 +152,7 @@ class _Request:
 
 
 class Kernel:
-    """A library kernel or a description. Every method takes the same keywords, sorted by what the kernel declares:
+    """A library kernel or a description. Every method takes these keywords, sorted by its signature:
 
     - an input: an array, a Buffer, nested lists or a number;
     - an output: a Buffer to write in place, or True to ask for an optional one;
@@ -173,7 +175,7 @@ class Kernel:
         schedule: Mapping[str, Any] | None = None,
         inputs: Mapping[str, str] | None = None,
     ) -> Kernel:
-        """The same kernel on another device, under a schedule, or with more inputs, such as {"doc": "i32[J]"}."""
+        """The same kernel on another device, under a schedule, or with more inputs: {"doc": "i32[J]"}."""
         options = {"device": device, "schedule": plain(schedule)}
         changed = copy.copy(self)
         changed._options = self._options | {key: value for key, value in options.items() if value is not None}

@@ -47,15 +47,13 @@ def type_name(dtype: Any) -> str:
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
-    dtype: np.dtype[Any]
     if name not in ("bf16", "e4m3", "e5m2"):
-        dtype = np.dtype(_NUMPY_NAMES[name])
-        return dtype
+        return np.dtype(_NUMPY_NAMES[name])
     try:
-        dtype = np.dtype(getattr(importlib.import_module("ml_dtypes"), _NUMPY_NAMES[name]))
+        scalar: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), _NUMPY_NAMES[name])
     except ImportError:
         raise Error(f"NumPy holds {name} only with ml_dtypes: pip install ml_dtypes", "unsupported") from None
-    return dtype
+    return np.dtype(scalar)
 
 
 def as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:

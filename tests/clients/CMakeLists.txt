@@ -1,0 +1,15 @@
+# The clients are tested from outside, as their users call them, against the real daemon.
+add_executable(clients_example ${PROJECT_SOURCE_DIR}/examples/attention.c)
+target_link_libraries(clients_example PRIVATE cubek)
+
+add_executable(clients_libcubek libcubek.c)
+target_link_libraries(clients_libcubek PRIVATE cubek PkgConfig::CMOCKA)
+
+set(CUBEK_TEST_PYTHON ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH
+  "A Python that has the packages in tests/clients/requirements.txt")
+if(NOT EXISTS ${CUBEK_TEST_PYTHON})
+  message(STATUS "There is no ${CUBEK_TEST_PYTHON}: the clients' tests are left out. deploy/test makes it.")
+  return()
+endif()
+add_test(NAME clients WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  COMMAND ${CUBEK_TEST_PYTHON} -m pytest -q -p no:cacheprovider --build=${PROJECT_BINARY_DIR})

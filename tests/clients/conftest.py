@@ -1,0 +1,83 @@
+"""One private daemon serves all of these tests. Each runs in an empty folder of its own."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import cubek
+import pytest
+from common import ROOT
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", default=str(ROOT / "build"), help="the folder that holds cubekd")
+
+
+@pytest.fixture(scope="session")
+def build(request):
+    return Path(request.config.getoption("--build")).resolve()
+
+
+@contextlib.contextmanager
+def running_daemon(build):
+    # Not pytest's folder, whose name can be too long for a socket.
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/cubek.sock"
+        process = subprocess.Popen([build / "cubekd", "--socket", path, "--cache", f"{folder}/cache.db"])
+        try:
+            while True:
+                with socket.socket(socket.AF_UNIX) as probe:
+                    if probe.connect_ex(path) == 0:
+                        break
+                assert process.poll() is None, "cubekd did not start"
+                time.sleep(0.01)
+            yield path
+        finally:
+            process.terminate()
+            assert process.wait() == 0
+
+
+@pytest.fixture(scope="session")
+def daemon(build):
+    with running_daemon(build) as path:
+        yield path
+
+
+@pytest.fixture
+def second_daemon(build):
+    with running_daemon(build) as path:
+        yield path
+
+
+@pytest.fixture(autouse=True)
+def surroundings(build, daemon, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CUBEK_SOCKET", daemon)
+    monkeypatch.setenv("PATH", str(build), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "clients/python"))
+
+
+@pytest.fixture
+def gpu():
+    with cubek.connect() as connection:
+        yield connection
+
+
+@pytest.fixture
+def copy_kernel():
+    """The name of a description's file. It copies x, of any type and shape, to y."""
+    description = {
+        "types": {"T": "any"},
+        "inputs": {"x": "T[*B]"},
+        "outputs": {"y": "T[*B]"},
+        "axes": {"i": "B"},
+        "grid": ["i"],
+        "body": ["y[i] = x[i]"],
+    }
+    Path("copy.json").write_text(json.dumps(description))
+    return "copy.json"

@@ -1,0 +1,69 @@
+"""libcubek, the Node client, and the examples in each language."""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from common import ROOT, normal, run
+
+EXAMPLES = ROOT / "examples"
+
+
+def assert_running_means(output):
+    assert [float(word) for word in output.split()] == pytest.approx([1, 2, 3])
+
+
+def test_libcubek(build):
+    run(build / "tests/clients_libcubek")
+
+
+def test_libcubek_exports_only_its_versioned_interface(build):
+    lines = run("nm", "--dynamic", "--defined-only", build / "clients/libcubek.so").stdout.splitlines()
+    functions = [line.split()[2] for line in lines if line.split()[1] != "A"]
+    assert "cubek_call@@CUBEK_0.1" in functions
+    assert all(name.startswith("cubek_") for name in functions)
+
+
+def test_node_client():
+    run("node", Path(__file__).with_name("node.test.js"))
+
+
+def test_c_example(build):
+    assert_running_means(run(build / "tests/clients_example").stdout)
+
+
+def test_python_example():
+    assert_running_means(run(sys.executable, EXAMPLES / "attention.py").stdout)
+
+
+def test_node_example():
+    shutil.copytree(ROOT / "clients/node", "node_modules/cubek")
+    assert_running_means(run("node", shutil.copy(EXAMPLES / "attention.mjs", ".")).stdout)
+
+
+def test_shell_example():
+    reply = json.loads(run(EXAMPLES / "attention.sh").stdout)
+    assert reply["result"]["outputs"]["o"]["data"] == pytest.approx([1, 2, 3])
+
+
+def test_swiglu_example(gpu):
+    x, gate, up = normal(5, 7), normal(7, 9, seed=1), normal(7, 9, seed=2)
+    y = gpu.kernel(EXAMPLES / "swiglu.json")(x=x, gate=gate, up=up)
+    np.testing.assert_allclose(y, x @ gate / (1 + np.exp(-x @ gate)) * (x @ up), atol=1e-4)
+
+
+def code_blocks(page, language):
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+    assert blocks
+    return "".join(blocks)
+
+
+def test_the_examples_in_the_documentation():
+    assert run(sys.executable, "-c", code_blocks("README.md", "python")).stdout == "[[0. 5.]\n [5. 0.]]\n"
+    run(sys.executable, "-c", code_blocks("docs/clients.md", "python"))
+    shutil.copytree(ROOT / "clients/node", "node_modules/cubek")
+    assert "0.7310" in run("node", "--input-type=module", "-e", code_blocks("docs/clients.md", "js")).stdout
