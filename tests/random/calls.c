@@ -141,7 +141,7 @@ static const char *attention_schedule(draft *call, int longest_head)
         return ", \"schedule\": {\"scope\": \"unit\", \"tile\": {\"i\": 2, \"j\": 4}, "
                "\"layouts\": {\"kept\": \"unit\"}}";
     int rows = ONE_OF(call, int, 8, 16, 32);
-    int columns = ONE_OF(call, int, 16, 32, 64);
+    int columns = ONE_OF(call, int, 2, 4, 8) * call->plane_dim / 4;
     return TEXT(call,
                 ", \"schedule\": {\"scope\": \"plane\", \"tile\": {\"i\": %d, \"j\": %d}, "
                 "\"layouts\": {\"kept\": \"%s\"}}",
@@ -296,7 +296,7 @@ static const char *call_random(draft *call)
         ck_dtypes[type].name, distribution, count, roll(call, INT32_MAX));
 }
 
-ck_random_kernel ck_random_call_make(ck_arena *arena, uint64_t seed)
+ck_random_kernel ck_random_call_make(ck_arena *arena, uint64_t seed, int plane_dim)
 {
     static const char *(*const writers[])(draft *) = {
         call_reduce, call_reduce,   call_scan,      call_softmax,   call_norm,
@@ -304,6 +304,7 @@ ck_random_kernel ck_random_call_make(ck_arena *arena, uint64_t seed)
         call_conv2d, call_resample, call_quantized, call_quantized, call_random,
     };
     CK_AUTO(draft) call = draft_start(arena, seed);
+    call.plane_dim = plane_dim;
     call.style = chance(&call, 45) ? STYLE_RAGGED : STYLE_ROWS;
     const char *params = writers[roll(&call, CK_LENGTH(writers))](&call);
     return (ck_random_kernel){TEXT(&call, "{%s}", params), TEXT(&call, "%s", ck_text_string(&call.sketches))};

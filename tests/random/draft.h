@@ -17,6 +17,7 @@ enum {
 typedef enum {
     STYLE_RAGGED, /* odd sizes, tiles and strides */
     STYLE_ROWS,   /* a long aligned axis, for vector accesses and plane operations */
+    STYLE_PINNED, /* small tiles in one plane, and a variable with a named layout */
     STYLE_PRODUCT /* aligned matrices, for the matrix instructions and their loaders */
 } draft_style;
 
@@ -76,6 +77,7 @@ typedef struct {
     draft_style style;
     draft_tiling tiling;
     bool has_specials;
+    int plane_dim;
 
     ck_text inputs; /* members of JSON objects, each with a comma before it */
     ck_text outputs;

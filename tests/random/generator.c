@@ -14,6 +14,8 @@ static int draw_extent(draft *kernel, int number)
         return chance(kernel, 85) ? 8 * roll_between(kernel, 2, 19) : roll_between(kernel, 1, 150);
     if (kernel->style == STYLE_PRODUCT)
         return number == 3 ? ONE_OF(kernel, int, 2, 3, 16, 32, 64) : 2;
+    if (kernel->style == STYLE_PINNED && number < 2)
+        return roll_between(kernel, 2, 24);
     if (kernel->style == STYLE_ROWS && number == kernel->axis_count - 1)
         return ONE_OF(kernel, int, 32, 64, 96, 128, 200, 256, 520, 1000, 1024);
     if (chance(kernel, 2))
@@ -29,6 +31,8 @@ static void draw_axes(draft *kernel)
     static const char *const sizes[DRAFT_AXES] = {"I", "J", "K", "M", "N"};
     kernel->axis_count = kernel->style == STYLE_PRODUCT ? roll_between(kernel, 3, 4)
                                                         : ONE_OF(kernel, int, 1, 2, 2, 3, 3, 3, 4, 5);
+    if (kernel->style == STYLE_PINNED)
+        kernel->axis_count = roll_between(kernel, 2, 3);
     int64_t points = 1;
     bool has_star = false;
     for (int at = kernel->axis_count - 1; at >= 0; at--) {
@@ -49,6 +53,8 @@ static void draw_axes(draft *kernel)
 static int draw_tile(draft *kernel, int number)
 {
     int extent = kernel->axes[number].extent;
+    if (kernel->style == STYLE_PINNED && number < 2)
+        return ONE_OF(kernel, int, 2, 3, 4, 5, 6, 8, 10, 12, 16);
     if (kernel->tiling != TILES_PICKED && extent <= MOST_SCALAR_EXTENT && chance(kernel, 60))
         return 1;
     if (kernel->style == STYLE_PRODUCT)
@@ -66,6 +72,8 @@ static ck_axis_role draw_role(draft *kernel, int number)
             return kernel->axes[number].extent > MOST_SCALAR_EXTENT ? CK_AXIS_WHOLE : CK_AXIS_GRID;
         return number == 2 ? CK_AXIS_LOOP : CK_AXIS_GRID;
     }
+    if (kernel->style == STYLE_PINNED && number < 2)
+        return ONE_OF(kernel, ck_axis_role, CK_AXIS_GRID, CK_AXIS_GRID, CK_AXIS_WHOLE);
     if (number == 0 && chance(kernel, 80))
         return CK_AXIS_GRID;
     return ONE_OF(kernel, ck_axis_role, CK_AXIS_GRID, CK_AXIS_LOOP, CK_AXIS_WHOLE);
@@ -99,9 +107,13 @@ static const char *draw_scope(draft *kernel)
     bool is_product = kernel->style == STYLE_PRODUCT;
     kernel->scope = ONE_OF(kernel, ck_scope, CK_SCOPE_OPEN, CK_SCOPE_OPEN,
                            is_product ? CK_SCOPE_CUBE : CK_SCOPE_UNIT, CK_SCOPE_PLANE, CK_SCOPE_CUBE);
+    if (kernel->style == STYLE_PINNED)
+        kernel->scope = CK_SCOPE_PLANE;
     const char *stages =
         chance(kernel, 25) ? TEXT(kernel, ", \"stages\": %d", roll_between(kernel, 1, 4)) : "";
-    int planes = is_product ? ONE_OF(kernel, int, 2, 4, 4, 8) : ONE_OF(kernel, int, 1, 2, 3, 4, 8);
+    int planes = is_product ? ONE_OF(kernel, int, 2, 4, 4, 4, 8, 8) : ONE_OF(kernel, int, 1, 2, 3, 4, 8);
+    if (chance(kernel, 12))
+        planes = ONE_OF(kernel, int, 1, 3, 5, 6, 12, 16);
     int unit_elements = is_product ? 64 : 16;
     kernel->most_elements = 32 * unit_elements * (kernel->scope == CK_SCOPE_PLANE ? 1 : planes);
     if (kernel->scope == CK_SCOPE_UNIT)
@@ -167,12 +179,13 @@ static const char *write_passes(draft *kernel, const char **request)
     return TEXT(kernel, "\"passes\": [{%s}, {%s}]", first, write_pass(kernel, request));
 }
 
-ck_random_kernel ck_random_kernel_make(ck_arena *arena, uint64_t seed)
+ck_random_kernel ck_random_kernel_make(ck_arena *arena, uint64_t seed, int plane_dim)
 {
     CK_AUTO(draft) whole = draft_start(arena, seed);
     draft *kernel = &whole;
-    kernel->style =
-        ONE_OF(kernel, draft_style, STYLE_RAGGED, STYLE_RAGGED, STYLE_RAGGED, STYLE_ROWS, STYLE_PRODUCT);
+    kernel->plane_dim = plane_dim;
+    kernel->style = ONE_OF(kernel, draft_style, STYLE_RAGGED, STYLE_RAGGED, STYLE_RAGGED, STYLE_RAGGED, STYLE_ROWS,
+        STYLE_PINNED, STYLE_PRODUCT, STYLE_PRODUCT);
     kernel->tiling =
         chance(kernel, 70) ? TILES_STATED : ONE_OF(kernel, draft_tiling, TILES_OVERLAID, TILES_PICKED);
     kernel->has_specials = chance(kernel, 20);

@@ -15,7 +15,7 @@ typedef struct {
     const char *tensors;
 } ck_random_kernel;
 
-ck_random_kernel ck_random_kernel_make(ck_arena *arena, uint64_t seed);
+ck_random_kernel ck_random_kernel_make(ck_arena *arena, uint64_t seed, int plane_dim);
 
 /* A call of a library kernel, with random options, types, shapes and strides. Its floats do round. */
-ck_random_kernel ck_random_call_make(ck_arena *arena, uint64_t seed);
+ck_random_kernel ck_random_call_make(ck_arena *arena, uint64_t seed, int plane_dim);

@@ -10,8 +10,13 @@
 #include <cmocka.h>
 
 #include "codegen/backend.h"
+#include "codegen/bind/facts.h"
 #include "codegen/ir/validate.h"
 #include "codegen/passes/passes.h"
+
+enum {
+    ONE_FAR_IN = 7
+};
 
 typedef enum {
     RIGHT,
@@ -47,6 +52,22 @@ static bool run_and_narrow(ck_pass *pass, ck_error *error)
     return ck_pass_validate(pass, "narrow", error);
 }
 
+/* Has the kernel compiled as it would be for huge sizes and strides, in 64 bits throughout. */
+static void assume_far(ck_trial *trial)
+{
+    const ck_description *description = trial->instance.description;
+    ck_launch_facts facts = ck_facts_decode(&trial->arena, description, trial->instance.facts);
+    for (int at = 0; at < description->symbol_count; at++)
+        facts.symbols[at].is_small = false;
+    for (int at = 0; at < description->measure_count; at++) {
+        if (facts.measures[at].kind == CK_MEASURE_SMALL)
+            facts.measures[at].kind = CK_MEASURE_LARGE;
+    }
+    for (int at = 0; at < description->tensor_count; at++)
+        facts.tensors[at].is_near = false;
+    trial->instance.facts = ck_facts_encode(&trial->arena, description, &facts);
+}
+
 static bool run_and_compare(ck_trial *trial, const char *device)
 {
     if (!ck_trial_run_reference(trial) ||
@@ -55,10 +76,12 @@ static bool run_and_compare(ck_trial *trial, const char *device)
     return running->is_exact ? compare_exactly(trial) : ck_trial_compare(trial);
 }
 
-static verdict judge(ck_trial *trial, const char *device, ck_random_kernel kernel)
+static verdict judge(ck_trial *trial, const char *device, ck_random_kernel kernel, bool is_far)
 {
     if (!ck_trial_bind(trial, device ? device : "cpu", kernel.params, kernel.tensors))
         return WRONG;
+    if (is_far)
+        assume_far(trial);
     if (device && !ck_trial_compile(trial))
         return running->is_exact && strstr(trial->error.message, CK_TILES_DO_NOT_FIT) ? TOO_LARGE : WRONG;
     /* The floats of an exact kernel are sized for its own tiles. */
@@ -74,11 +97,13 @@ static void test_batch(void **state)
     const char *device = strcmp(row->name, "passes") == 0 ? NULL : row->name;
     if (device)
         ck_trial_require(device);
+    const ck_target *target = ck_trial_target(device ? device : "cpu");
+    assert_non_null(target);
     uint64_t counts[VERDICT_COUNT] = {0};
     for (uint64_t seed = row->first_seed; seed < row->first_seed + row->count; seed++) {
         CK_AUTO(ck_trial) trial = {0};
-        ck_random_kernel kernel = running->make(&trial.arena, seed);
-        verdict found = judge(&trial, device, kernel);
+        ck_random_kernel kernel = running->make(&trial.arena, seed, target->plane_dim);
+        verdict found = judge(&trial, device, kernel, seed % ONE_FAR_IN == 0);
         counts[found]++;
         if (found == WRONG)
             printf("seed %" PRIu64 ": %s (%s, column %d)\n", seed, trial.error.message, trial.error.pointer,

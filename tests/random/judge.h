@@ -12,7 +12,7 @@ typedef struct {
 } ck_random_batch;
 
 typedef struct {
-    ck_random_kernel (*make)(ck_arena *arena, uint64_t seed);
+    ck_random_kernel (*make)(ck_arena *arena, uint64_t seed, int plane_dim);
     /* Its results are exact, and its schedules are meant to be taken as stated, though a few may not fit. */
     bool is_exact;
     const ck_random_batch *quick_batches;

@@ -9,7 +9,6 @@ enum {
     UPDATE_MAGNITUDE = 16,
     MOST_UPDATES = 7,
     NARROW_MAGNITUDE = 8,
-    PLANE_DIM = 32,
 };
 
 static const char *write_block(draft *kernel, int nesting, draft_local *summed, const draft_axis *over);
@@ -29,19 +28,35 @@ static ck_axes some_axes(draft *kernel)
     return axes;
 }
 
-static bool is_power_of_two(int number)
+/* Whether a plane's layout holds each element once, counted out by the rule in the language's reference. */
+static bool is_exact(const draft *kernel, int rows_held, int rows, int columns)
 {
-    return (number & (number - 1)) == 0;
+    int width = (int)ck_divide_up((int64_t)rows * columns, kernel->plane_dim) / rows_held;
+    if (width == 0 || columns % width != 0)
+        return false;
+    int across = columns / width;
+    int round = kernel->plane_dim / across;
+    for (int row = 0; row < rows; row++) {
+        int holders = 0;
+        for (int slot = 0; slot < kernel->plane_dim * rows_held; slot++)
+            holders += slot % rows_held * round + slot / rows_held / across == row;
+        if (holders != across)
+            return false;
+    }
+    return true;
 }
 
 static void pin(draft *kernel, draft_local *local, const draft_axis *rows, const draft_axis *columns)
 {
+    if (rows->tile < 2 || columns->tile < 2 || kernel->tiling == TILES_PICKED)
+        return;
     const char *layout = kernel->scope == CK_SCOPE_UNIT ? "unit" : NULL;
-    if (kernel->scope == CK_SCOPE_PLANE && is_power_of_two(rows->tile) && is_power_of_two(columns->tile) &&
-        rows->tile <= PLANE_DIM && rows->tile * columns->tile >= 2 * PLANE_DIM &&
-        kernel->tiling != TILES_PICKED)
-        layout = ONE_WORD(kernel, "contiguous", "split_rows");
-    if (!layout || rows->tile < 2 || columns->tile < 2 || kernel->tiling == TILES_PICKED)
+    if (kernel->scope == CK_SCOPE_PLANE && is_exact(kernel, 1, rows->tile, columns->tile))
+        layout = "contiguous";
+    if (kernel->scope == CK_SCOPE_PLANE && is_exact(kernel, 2, rows->tile, columns->tile) &&
+        (!layout || chance(kernel, 50)))
+        layout = "split_rows";
+    if (!layout)
         return;
     ck_text_format(&kernel->layouts, ", \"%s\": \"%s\"", local->value.text, layout);
     local->has_owner = kernel->scope == CK_SCOPE_PLANE;
@@ -71,7 +86,7 @@ static draft_local *declare(draft *kernel, ck_text *block, ck_dtype type, ck_axe
         ck_text_format(&names, ", %s", kernel->axes[axis].name);
     ck_text_format(block, ", \"%s: %s[%s] = %s\"", local->value.text, ck_dtypes[type].name,
                    listed(kernel, &names), first.text);
-    if (ck_axes_count(axes) == 2 && chance(kernel, 60)) {
+    if (ck_axes_count(axes) == 2 && chance(kernel, 80)) {
         int rows = ck_axes_first(axes);
         pin(kernel, local, &kernel->axes[rows], &kernel->axes[ck_axes_next(axes, rows + 1)]);
     }
@@ -250,6 +265,8 @@ const char *write_body(draft *kernel)
 {
     CK_AUTO(ck_text) block = {0};
     draft_axis *loop = closed_loop_axis(kernel);
+    if (kernel->style == STYLE_PINNED)
+        declare(kernel, &block, any_type(kernel), kernel->axes[0].bit | kernel->axes[1].bit);
     if (kernel->style == STYLE_PRODUCT && loop) {
         ck_dtype type = ONE_OF(kernel, ck_dtype, CK_F32, CK_F32, CK_F32, CK_F32, CK_I32);
         write_loop(kernel, &block, 0, loop,

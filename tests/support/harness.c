@@ -21,7 +21,7 @@ void ck_trial_release(ck_trial *trial)
     *trial = (ck_trial){0};
 }
 
-static const ck_target *find_target(const char *device)
+const ck_target *ck_trial_target(const char *device)
 {
     if (strncmp(device, "cuda:", 5) != 0 && strncmp(device, "hip:", 4) != 0)
         return ck_target_find(strncmp(device, "sim:", 4) == 0 ? device + 4 : device);
@@ -60,7 +60,7 @@ static bool bind_text(ck_trial *trial, const char *device, const char *params, c
                       ck_tensor_sketch *sketches, int *count)
 {
     trial->device = device;
-    trial->instance.target = find_target(device);
+    trial->instance.target = ck_trial_target(device);
     if (!trial->instance.target)
         return ck_fail(&trial->error, CK_ERROR_NOT_FOUND, "there is no device or target '%s'", device);
     if (!ck_sketches_parse(&trial->arena, tensors, sketches, count, &trial->error))

@@ -72,6 +72,9 @@ typedef struct {
 
 void ck_trial_release(ck_trial *trial);
 
+/* Of a device as the next function takes it, or NULL. */
+const ck_target *ck_trial_target(const char *device);
+
 /* Parses, binds and fills the tensors. `device` is an id ("cpu", "sim:sm_90a", "cuda:0"), or a bare target
  * ("sm_90a"), which can be built with its real compiler but not run. */
 bool ck_trial_bind(ck_trial *trial, const char *device, const char *params, const char *tensors);
