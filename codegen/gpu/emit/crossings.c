@@ -80,6 +80,14 @@ static const char *share_with_team(const crossing *cross)
     return base;
 }
 
+/* A named layout with 3 units to a row leaves 2 of 32 spare, and they are copies of the first 2. */
+static const char *holding_unit(ck_emitter *emitter, const ck_digit *digit)
+{
+    int units = emitter->schedule->team_units;
+    int spare = units % (digit->step * digit->size);
+    return spare ? ck_spell(emitter, "unit %% %d", units - spare) : "unit";
+}
+
 /* Leaves the total in the array. Every unit combines in the same order, so that all get the same. With
  * `before`, also records there what came ahead of the unit's own part. */
 static void cross_through_shared(const crossing *cross, const ck_digit *digit, const char *before,
@@ -96,9 +104,10 @@ static void cross_through_shared(const crossing *cross, const ck_digit *digit, c
         fellow = ck_spell(emitter, "(%d - %s)", digit->size - 1, fellow);
     if (before)
         ck_say(emitter, "if (%s == %s) %s[%s] = %s;", fellow, own, before, index, total);
-    const char *part = ck_spell(emitter, "load_shared<%s>(%s + (%s * %d + unit + (%s - %s) * %d) * %d)",
-                                ck_spell_type(cross->type), base, index, emitter->schedule->team_units,
-                                fellow, own, digit->step, ck_dtypes[cross->type].bytes);
+    const char *part =
+        ck_spell(emitter, "load_shared<%s>(%s + (%s * %d + %s + (%s - %s) * %d) * %d)",
+                 ck_spell_type(cross->type), base, index, emitter->schedule->team_units,
+                 holding_unit(emitter, digit), fellow, own, digit->step, ck_dtypes[cross->type].bytes);
     combine_into(cross, total, ck_let(emitter, cross->type, "part", part));
     ck_end(emitter);
     ck_end(emitter);

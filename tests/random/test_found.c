@@ -1,0 +1,19 @@
+/* Faults that random kernels have shown, each cut down to its cause. */
+#include "tests/support/harness.h"
+
+/* clang-format off */
+static const ck_trial_row simulated[] = {
+    {"a named layout that leaves units spare",
+     CK_JSON({"kernel": {"inputs": {"x": "i32[4, 12]"},
+                         "outputs": {"rows": "i32[4]", "columns": "i32[12]", "runs": "i32[4, 12]"},
+                         "axes": {"i": 4, "j": 12}, "grid": [], "layouts": {"v": "contiguous"},
+                         "body": ["v: i32[i, j] = x[i, j]", "rows[i] = sum(v, over=j)",
+                                  "columns[j] = max(v, over=i)", "runs[i, j] = cumsum(v, over=j)"]}}),
+     "x=i32[4,12]"},
+};
+/* clang-format on */
+
+int main(void)
+{
+    return ck_trial_run_rows("sim:sm_90a", simulated, CK_LENGTH(simulated));
+}
