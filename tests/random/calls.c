@@ -1,4 +1,6 @@
 /* Calls of the library's kernels. Sizes lie on both sides of where each description changes its algorithm. */
+#include <string.h>
+
 #include "tests/random/draft.h"
 #include "tests/random/generator.h"
 
@@ -55,6 +57,14 @@ static int64_t room(int64_t budget, int64_t used)
     return budget / ck_max(used, 1);
 }
 
+/* Now and then, gives y as the very tensor that the last sketch, x, is. */
+static void work_in_place(draft *call)
+{
+    const char *x = TEXT(call, "%s", ck_text_string(&call->sketches));
+    if (!strstr(x, ":strides") && chance(call, 20))
+        ck_text_format(&call->sketches, " y%s:same(x)", strchr(x, '='));
+}
+
 /* Gives x, and the value of `axis`. */
 static int give_rows(draft *call, ck_dtype type, const char *values, int least, bool has_columns)
 {
@@ -88,6 +98,7 @@ static const char *call_scan(draft *call)
     bool multiplies = chance(call, 25);
     const char *values = multiplies ? ":data(1,1,-1)" : ":range(0,1)";
     int axis = give_rows(call, type, ck_is_float(type) ? values : "", 0, true);
+    work_in_place(call);
     const char *exclusive = flag(call);
     return TEXT(call,
                 "\"kernel\": \"scan\", "
@@ -99,6 +110,7 @@ static const char *call_softmax(draft *call)
 {
     ck_dtype type = float_type(call);
     int axis = give_rows(call, type, chance(call, 15) ? ":range(-9,9):special" : ":range(-9,9)", 0, true);
+    work_in_place(call);
     return TEXT(call, "\"kernel\": \"softmax\", \"comptime\": {\"axis\": %d, \"logarithm\": %s}", axis,
                 flag(call));
 }
@@ -107,6 +119,7 @@ static const char *call_norm(draft *call)
 {
     ck_dtype type = float_type(call);
     int length = give_rows(call, type, ":range(-2,5)", 0, false);
+    work_in_place(call);
     bool centres = chance(call, 50);
     if (chance(call, 60))
         give(call, "weight", type, "", SHAPE(length));

@@ -137,6 +137,8 @@ int step_bits(const draft *kernel);
 /* Any value of that type, as far as an integer's bounds go. */
 term make_term(const char *text, ck_dtype type, ck_axes axes);
 term literal(draft *kernel, ck_dtype type);
+/* In a float of 8 bits, an infinity has become the greatest number. */
+term saturated(term value);
 term convert(draft *kernel, term value, ck_dtype type);
 /* The value, or one of its type made from it that keeps within those bits. */
 term limit(draft *kernel, term value, int magnitude, int fraction);

@@ -184,8 +184,8 @@ ck_random_kernel ck_random_kernel_make(ck_arena *arena, uint64_t seed, int plane
     CK_AUTO(draft) whole = draft_start(arena, seed);
     draft *kernel = &whole;
     kernel->plane_dim = plane_dim;
-    kernel->style = ONE_OF(kernel, draft_style, STYLE_RAGGED, STYLE_RAGGED, STYLE_RAGGED, STYLE_RAGGED, STYLE_ROWS,
-        STYLE_PINNED, STYLE_PRODUCT, STYLE_PRODUCT);
+    kernel->style = ONE_OF(kernel, draft_style, STYLE_RAGGED, STYLE_RAGGED, STYLE_RAGGED, STYLE_RAGGED,
+                           STYLE_ROWS, STYLE_PINNED, STYLE_PRODUCT, STYLE_PRODUCT);
     kernel->tiling =
         chance(kernel, 70) ? TILES_STATED : ONE_OF(kernel, draft_tiling, TILES_OVERLAID, TILES_PICKED);
     kernel->has_specials = chance(kernel, 20);

@@ -63,7 +63,7 @@ static void write_sketch(draft *kernel, draft_tensor *tensor, bool is_input)
         start.is_finite = !kernel->has_specials || chance(kernel, 50);
         ck_text_format(&kernel->sketches, ":range(-4,4):grain(%g)%s", start.fraction ? 0.5 : 1,
                        start.is_finite ? "" : ":special");
-        *element = either(*element, start);
+        *element = saturated(either(*element, start));
     } else if (element->type != CK_BOOL && chance(kernel, 70)) {
         ck_text_format(&kernel->sketches, ":range(%d,12)", ck_is_signed(element->type) ? -3 : 0);
     }

@@ -50,6 +50,13 @@ term limit(draft *kernel, term value, int magnitude, int fraction)
     return value;
 }
 
+term saturated(term value)
+{
+    if (!value.is_finite && ck_is_float(value.type) && ck_dtypes[value.type].bytes == 1)
+        value.magnitude = (int)ck_max(value.magnitude, bits_for((int64_t)ck_dtype_highest(value.type).real));
+    return value;
+}
+
 term convert(draft *kernel, term value, ck_dtype type)
 {
     if (value.type == type)
@@ -62,7 +69,7 @@ term convert(draft *kernel, term value, ck_dtype type)
         limit(kernel, value, type == CK_F16 ? F16_MAGNITUDE : EXACT_BITS - value.fraction, value.fraction);
     value.text = TEXT(kernel, "%s(%s)", name, value.text);
     value.type = type;
-    return value;
+    return saturated(value);
 }
 
 term make_finite(draft *kernel, term value)
