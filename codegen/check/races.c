@@ -2,38 +2,48 @@
  *
  * A value is reached by the grid axes that it may depend on, which is more than those it varies along: a
  * reduction over a grid axis still differs from tile to tile, and scalar axes count. Variables carry values
- * backwards through loops, so the walk repeats until nothing changes. */
+ * backwards through loops, so the dependences are gathered as a graph, and each axis is spread along it. */
 #include "codegen/check/checker.h"
 
-typedef struct {
+typedef struct vertex {
     ck_axes reached;
-    ck_axes conditions; /* of a FOR, IF or WHERE: what reaches the conditions at and around it */
-    ck_axes control;    /* the same, with loops' bounds */
-} node_reach;
+    struct edge *edges;          /* to those that depend on it */
+    struct vertex *next_pending; /* while an axis is spread */
+} vertex;
+
+typedef struct edge {
+    vertex *to;
+    struct edge *next;
+} edge;
 
 typedef struct {
-    ck_axes grid;
-    node_reach *nodes;
-    ck_axes *variables;
-    ck_axes axes[CK_MAX_AXES]; /* what reaches each axis's coordinates here */
-} analysis;
+    vertex value;
+    vertex conditions; /* of a FOR, IF or WHERE: the conditions at and around it */
+    vertex control;    /* the same, with loops' bounds */
+} node_vertices;
 
-static ck_axes reach_of_axes(const analysis *state, ck_axes axes)
+typedef struct {
+    ck_arena arena;
+    node_vertices *nodes;
+    vertex *variables;
+    vertex *axes[CK_MAX_AXES]; /* what each axis's coordinates depend on here */
+} graph;
+
+static void graph_release(graph *state)
 {
-    ck_axes reached = 0;
-    CK_EACH_AXIS (axis, axes)
-        reached |= state->axes[axis];
-    return reached;
+    ck_arena_release(&state->arena);
 }
 
-static ck_axes reach_of(const analysis *state, const ck_node *node)
+static void add_edge(graph *state, vertex *from, vertex *to)
 {
-    ck_axes reached = node->mask ? state->nodes[node->mask->id].reached : 0;
-    for (int at = 0; at < node->operand_count; at++)
-        reached |= state->nodes[node->operands[at]->id].reached;
+    edge *added = CK_NEW(&state->arena, edge);
+    *added = (edge){to, from->edges};
+    from->edges = added;
+}
+
+static ck_axes axes_run_along(const ck_node *node)
+{
     switch (node->op) {
-    case CK_OP_READ:
-        return state->variables[node->variable->id];
     case CK_OP_COORDINATE:
     case CK_OP_FIRST:
     case CK_OP_SCAN:
@@ -42,38 +52,67 @@ static ck_axes reach_of(const analysis *state, const ck_node *node)
     case CK_OP_BALLOT:
     case CK_OP_ARG:
     case CK_OP_ELECT:
-        return reached | state->axes[node->axis];
+        return ck_axis_bit(node->axis);
     default:
-        return reached | reach_of_axes(state, node->over);
+        return node->over;
     }
 }
 
-/* Gives whether a variable gained an axis. */
-static bool visit(analysis *state, const ck_node *node)
+static void connect_block(graph *state, const ck_node *node)
 {
-    node_reach *own = &state->nodes[node->id];
-    *own = node->owner ? state->nodes[node->owner->id] : (node_reach){0};
-    own->reached = reach_of(state, node);
+    node_vertices *own = &state->nodes[node->id];
+    add_edge(state, &own->value, &own->control);
     if (node->op == CK_OP_FOR)
-        state->axes[node->axis] = own->reached;
-    if (node->op == CK_OP_IF || node->op == CK_OP_WHERE)
-        own->conditions |= own->reached;
-    if (node->op == CK_OP_IF || node->op == CK_OP_WHERE || node->op == CK_OP_FOR)
-        own->control |= own->reached;
-    if (node->op != CK_OP_DECLARE && node->op != CK_OP_ASSIGN)
-        return false;
-    ck_axes *variable = &state->variables[node->variable->id];
-    ck_axes gained = (own->reached | (node->op == CK_OP_ASSIGN ? own->control : 0)) & ~*variable;
-    *variable |= gained;
-    return gained != 0;
+        state->axes[node->axis] = &own->value;
+    else
+        add_edge(state, &own->value, &own->conditions);
+    if (node->owner) {
+        add_edge(state, &state->nodes[node->owner->id].conditions, &own->conditions);
+        add_edge(state, &state->nodes[node->owner->id].control, &own->control);
+    }
 }
 
-static bool check_store(ck_checker *checker, const analysis *state, const ck_node *store)
+static void connect_node(graph *state, const ck_node *node)
 {
-    ck_axes reached = state->nodes[store->id].conditions;
+    vertex *value = &state->nodes[node->id].value;
+    if (node->mask)
+        add_edge(state, &state->nodes[node->mask->id].value, value);
+    for (int at = 0; at < node->operand_count; at++)
+        add_edge(state, &state->nodes[node->operands[at]->id].value, value);
+    CK_EACH_AXIS (axis, axes_run_along(node))
+        add_edge(state, state->axes[axis], value);
+
+    if (node->op == CK_OP_READ)
+        add_edge(state, &state->variables[node->variable->id], value);
+    if (node->op == CK_OP_DECLARE || node->op == CK_OP_ASSIGN)
+        add_edge(state, value, &state->variables[node->variable->id]);
+    if (node->op == CK_OP_ASSIGN && node->owner)
+        add_edge(state, &state->nodes[node->owner->id].control, value);
+    if (node->op == CK_OP_FOR || node->op == CK_OP_IF || node->op == CK_OP_WHERE)
+        connect_block(state, node);
+}
+
+static void spread(vertex *source, ck_axes axis)
+{
+    for (vertex *pending = source; pending;) {
+        const edge *out = pending->edges;
+        pending = pending->next_pending;
+        for (; out; out = out->next) {
+            if (out->to->reached & axis)
+                continue;
+            out->to->reached |= axis;
+            out->to->next_pending = pending;
+            pending = out->to;
+        }
+    }
+}
+
+static bool check_store(ck_checker *checker, const graph *state, const ck_node *store)
+{
+    ck_axes reached = store->owner ? state->nodes[store->owner->id].conditions.reached : 0;
     for (int at = 0; at < store->tensor->rank; at++)
-        reached |= state->nodes[store->operands[at]->id].reached;
-    ck_axes missing = state->grid & ~reached;
+        reached |= state->nodes[store->operands[at]->id].value.reached;
+    ck_axes missing = checker->declared->grid_axes & ~reached;
     return !missing ||
            ck_fail_at(checker->evaluator.error, CK_ERROR_INVALID_KERNEL, store->location,
                       "cubes would race: this store to %s does not depend on the grid's %s; index by it, add "
@@ -84,16 +123,16 @@ static bool check_store(ck_checker *checker, const analysis *state, const ck_nod
 bool ck_check_races(ck_checker *checker)
 {
     const ck_pass *pass = checker->pass;
-    analysis state = {.grid = checker->declared->grid_axes,
-                      .nodes = CK_NEW_ARRAY(pass->arena, node_reach, pass->node_count),
-                      .variables = CK_NEW_ARRAY(pass->arena, ck_axes, pass->variable_count)};
-    CK_EACH_AXIS (axis, state.grid)
-        state.axes[axis] = ck_axis_bit(axis);
-    for (bool has_changed = true; has_changed;) {
-        has_changed = false;
-        for (const ck_node *node = pass->body.first; node; node = ck_node_following(node))
-            has_changed |= visit(&state, node);
-    }
+    CK_AUTO(graph) state = {0};
+    state.nodes = CK_NEW_ARRAY(&state.arena, node_vertices, pass->node_count);
+    state.variables = CK_NEW_ARRAY(&state.arena, vertex, pass->variable_count);
+    for (int axis = 0; axis < pass->axis_count; axis++)
+        state.axes[axis] = CK_NEW(&state.arena, vertex);
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node))
+        connect_node(&state, node);
+    CK_EACH_AXIS (axis, checker->declared->grid_axes)
+        spread(state.axes[axis], ck_axis_bit(axis));
+
     for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
         if (node->op == CK_OP_STORE && !check_store(checker, &state, node))
             return false;

@@ -60,6 +60,8 @@ static size_t bucket_of(const simplifier *state, const ck_node *node)
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
     uint64_t key =
         (uint64_t)node->constant.integer + (uint64_t)(node->op + CK_OP_COUNT * (node->word + node->axis));
+    key = key * golden_ratio + (uint64_t)epoch_of(state, node);
+    key = key * golden_ratio + (uint64_t)(node->variable ? node->variable->id : 0);
     for (int at = 0; at < node->operand_count; at++)
         key = key * golden_ratio + (uint64_t)node->operands[at]->id;
     return (size_t)((key * golden_ratio) >> 32) % state->bucket_count;
@@ -88,9 +90,13 @@ static ck_node *merge(simplifier *state, ck_node *node)
 {
     entry **bucket = &state->buckets[bucket_of(state, node)];
     int epoch = epoch_of(state, node);
-    for (const entry *seen = *bucket; seen; seen = seen->next) {
-        if (seen->epoch == epoch && are_equal(seen->node, node) && is_in_scope(seen->node, node))
-            return seen->node;
+    for (entry *seen = *bucket; seen; seen = seen->next) {
+        if (seen->epoch != epoch || !are_equal(seen->node, node))
+            continue;
+        /* The walk never returns to a block that it has left. */
+        if (!is_in_scope(seen->node, node))
+            seen->node = node;
+        return seen->node;
     }
     entry *added = CK_NEW(&state->scratch, entry);
     *added = (entry){node, epoch, *bucket};

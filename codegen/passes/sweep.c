@@ -5,47 +5,43 @@
 #include "codegen/passes/support.h"
 
 typedef struct {
-    bool keeps_statements;
-    bool *is_live;          /* by node id */
-    bool *is_live_variable; /* by variable id */
-    bool found_variable;    /* in this round: statements that were passed over may matter after all */
+    bool *is_live;             /* by node id */
+    const ck_node **unvisited; /* live, but what they need is not yet marked */
+    int unvisited_count;
+    /* The statements that set a variable, as a list that is taken when the variable turns out to be read. */
+    const ck_node **first_setters; /* by variable id */
+    const ck_node **next_setters;  /* by node id */
 } liveness;
-
-static bool is_needed(const liveness *state, const ck_node *node)
-{
-    if (!ck_op_is_statement(node->op))
-        return state->is_live[node->id];
-    if (state->keeps_statements || node->tensor)
-        return true;
-    return node->variable &&
-           (node->variable->pin != CK_PIN_NONE || state->is_live_variable[node->variable->id]);
-}
 
 static void mark(liveness *state, const ck_node *node)
 {
+    if (!node || state->is_live[node->id])
+        return;
     state->is_live[node->id] = true;
-    for (int at = 0; at < node->operand_count; at++)
-        state->is_live[node->operands[at]->id] = true;
-    if (node->mask)
-        state->is_live[node->mask->id] = true;
-    if (node->variable && !state->is_live_variable[node->variable->id]) {
-        state->is_live_variable[node->variable->id] = true;
-        state->found_variable = true;
-    }
+    state->unvisited[state->unvisited_count++] = node;
 }
 
-/* Gives whether anything in the block is live. */
-static bool mark_block(liveness *state, const ck_block *block)
+static void mark_needs(liveness *state, const ck_node *node)
 {
-    bool has_live = false;
-    for (const ck_node *node = block->last; node; node = node->previous) {
-        bool otherwise_is_live = mark_block(state, &node->otherwise);
-        if (mark_block(state, &node->body) || otherwise_is_live || is_needed(state, node)) {
-            mark(state, node);
-            has_live = true;
-        }
+    for (int at = 0; at < node->operand_count; at++)
+        mark(state, node->operands[at]);
+    mark(state, node->mask);
+    mark(state, node->owner);
+    if (!node->variable)
+        return;
+    const ck_node **setter = &state->first_setters[node->variable->id];
+    for (; *setter; *setter = state->next_setters[(*setter)->id])
+        mark(state, *setter);
+}
+
+static void note_statement(liveness *state, const ck_node *node, bool is_kept)
+{
+    if (is_kept || node->tensor || (node->variable && node->variable->pin != CK_PIN_NONE)) {
+        mark(state, node);
+    } else if (node->variable) {
+        state->next_setters[node->id] = state->first_setters[node->variable->id];
+        state->first_setters[node->variable->id] = node;
     }
-    return has_live;
 }
 
 static void drop_unmarked(const liveness *state, ck_block *block)
@@ -63,13 +59,16 @@ static void drop_unmarked(const liveness *state, ck_block *block)
 static void sweep(ck_pass *pass, bool keeps_statements)
 {
     CK_AUTO(ck_arena) scratch = {0};
-    liveness state = {.keeps_statements = keeps_statements,
-                      .is_live = CK_NEW_ARRAY(&scratch, bool, pass->node_count),
-                      .is_live_variable = CK_NEW_ARRAY(&scratch, bool, pass->variable_count)};
-    do {
-        state.found_variable = false;
-        mark_block(&state, &pass->body);
-    } while (state.found_variable && !keeps_statements);
+    liveness state = {.is_live = CK_NEW_ARRAY(&scratch, bool, pass->node_count),
+                      .unvisited = CK_NEW_ARRAY(&scratch, const ck_node *, pass->node_count),
+                      .first_setters = CK_NEW_ARRAY(&scratch, const ck_node *, pass->variable_count),
+                      .next_setters = CK_NEW_ARRAY(&scratch, const ck_node *, pass->node_count)};
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if (ck_op_is_statement(node->op))
+            note_statement(&state, node, keeps_statements);
+    }
+    while (state.unvisited_count > 0)
+        mark_needs(&state, state.unvisited[--state.unvisited_count]);
     drop_unmarked(&state, &pass->body);
 }
 
