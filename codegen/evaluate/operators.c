@@ -27,9 +27,10 @@ static bool promote(ck_evaluator *evaluator, const ck_expression *at, ck_dtype a
     if (ck_is_signed(a) == ck_is_signed(b) ||
         (ck_is_signed(*type) && ck_dtypes[a].bytes != ck_dtypes[b].bytes))
         return true;
+    ck_dtype advised = ck_dtypes[*type].bytes < 4 ? CK_I32 : CK_I64;
     return ck_refuse(evaluator, at,
-                     "%s and %s differ in sign and neither holds the other; cast one, as in %s(x)",
-                     type_name(a), type_name(b), type_name(*type));
+                     "%s and %s differ in sign and neither holds the other; cast the %s, as in %s(x)",
+                     type_name(a), type_name(b), type_name(ck_is_signed(a) ? b : a), type_name(advised));
 }
 
 bool ck_common_type(ck_evaluator *evaluator, const ck_expression *at, const ck_value *values, int count,

@@ -53,8 +53,8 @@ static bool may_declare(ck_reader *reader, const char *name, const ck_place *pla
                          name, CK_MAX_NAME_BYTES);
     const ck_symbol *earlier = ck_symbol_find(reader->description, name, place->layer);
     if (earlier)
-        return ck_reject(reader, place, "'%s' is declared twice: it is already %s%s", name,
-                         ck_symbol_describe(earlier),
+        return ck_reject(reader, place, "'%s' is declared twice: it is already %s%s; choose another name",
+                         name, ck_symbol_describe(earlier),
                          earlier->place->layer < place->layer ? " of the kernel in use" : "");
     return reader->description->symbol_count < CK_MAX_SYMBOLS ||
            ck_reject_excess(reader, place, "names", CK_MAX_SYMBOLS);
@@ -127,7 +127,7 @@ static const char *nearest_name(ck_reader *reader, const ck_expression *name)
 static const char *list_parameters(ck_reader *reader)
 {
     CK_AUTO(ck_text) text = {0};
-    for (int at = 0; reader->recipe && at < reader->recipe->parameter_count; at++)
+    for (int at = 0; at < reader->recipe->parameter_count; at++)
         ck_text_format(&text, "%s%s", at ? ", " : "; the recipe's parameters are ",
                        reader->recipe->parameters[at]);
     return ck_arena_copy(reader->arena, ck_text_string(&text), text.length);
@@ -142,7 +142,12 @@ static const char *suggest_name(ck_reader *reader, const ck_expression *name)
             return ck_arena_format(reader->arena, "; %s", habits[at][1]);
     }
     const char *nearest = nearest_name(reader, name);
-    return *nearest ? nearest : list_parameters(reader);
+    if (*nearest)
+        return nearest;
+    if (reader->recipe && reader->recipe->parameter_count > 0)
+        return list_parameters(reader);
+    return reader->pass ? "; declare it in the signature, or give it a value in an earlier statement"
+                        : "; declare it in the signature";
 }
 
 static bool means(ck_expression *name, ck_meaning meaning, int number)

@@ -75,6 +75,14 @@ static int distance_between(const char *a, int a_length, const char *b, int b_le
     return cost[a_length][b_length];
 }
 
+static bool has_doubled_letter(const char *word, const char *meant)
+{
+    size_t same = 0;
+    while (word[same] && word[same] == meant[same])
+        same++;
+    return same > 0 && word[same] == word[same - 1] && strcmp(word + same + 1, meant + same) == 0;
+}
+
 void ck_suggestion_offer(ck_suggestion *suggestion, const char *candidate)
 {
     int word_length = (int)strnlen(suggestion->word, LONGEST_SUGGESTED + 1);
@@ -84,8 +92,10 @@ void ck_suggestion_offer(ck_suggestion *suggestion, const char *candidate)
     int distance = distance_between(suggestion->word, word_length, candidate, length);
     int64_t longer = ck_max(word_length, length);
     int64_t allowed = longer == 1 ? 1 : 2 * ck_max(longer / 3, 1);
-    /* Among equals, one of the word's own length is the likelier: "form" was "from", not "for". */
-    int remoteness = 2 * distance + (length != word_length);
+    /* Among equals, a key struck twice is the likeliest: "expp" was "exp", not "exp2". Next is a word of the
+     * same length: "form" was "from", not "for". */
+    int remoteness =
+        3 * distance + (has_doubled_letter(suggestion->word, candidate) ? 0 : 1 + (length != word_length));
     if (distance > 0 && distance <= allowed &&
         (!suggestion->nearest || remoteness < suggestion->remoteness)) {
         suggestion->nearest = candidate;

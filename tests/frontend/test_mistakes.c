@@ -58,6 +58,8 @@ static const kernel_mistake keys[] = {
 
 static const kernel_mistake names[] = {
     {"unknown", BODY("y[m, n] = x[m, nn]"), FIRST, "nn", "unknown name 'nn'; did you mean 'n'?"},
+    {"a key struck twice", BODY("y[m, n] = expp(n)"), FIRST, "expp", "did you mean 'exp'?"},
+    {"like no other", BODY("y[m, n] = gamma"), FIRST, "gamma", "declare it in the signature"},
     {"Python's True", BODY("y[m, n] = True"), FIRST, "True", "did you mean 'true'?"},
     {"NumPy's where", BODY("y[m, n] = where(n > 0, 1, 2)"), FIRST, "where", "'a if condition else b'"},
     {"C's type", KERNEL("outputs": {"y": "float[M, N]"}), "/kernel/outputs/y", "float", "write f32"},
@@ -86,7 +88,7 @@ static const kernel_mistake names[] = {
 
 static const kernel_mistake types[] = {
     {"a float index", BODY("y[m, n] = x[m, n / 2]"), FIRST, "/ 2", "divide with //"},
-    {"signed with unsigned", BODY("y[m, n] = i32(n) + u32(n)"), FIRST, "+", "cast one"},
+    {"signed with unsigned", BODY("y[m, n] = i32(n) + u32(n)"), FIRST, "+", "cast the u32, as in i64(x)"},
     {"an index with u64", BODY("y[m, n] = n * u64(n)"), FIRST, "*", "i64 and u64 differ in sign"},
     {"a literal beyond its operand", BODY("y[m, n] = u8(n) + 256"), FIRST, "+", "256 does not fit u8"},
     {"a literal beyond its cast", BODY("y[m, n] = u32(-1)"), FIRST, "-1", "-1 does not fit u32"},
