@@ -4,12 +4,13 @@
 /* clang-format off */
 static const ck_trial_row simulated[] = {
     {"a named layout that leaves units spare",
-     CK_JSON({"kernel": {"inputs": {"x": "i32[4, 12]"},
-                         "outputs": {"rows": "i32[4]", "columns": "i32[12]", "runs": "i32[4, 12]"},
-                         "axes": {"i": 4, "j": 12}, "grid": [], "layouts": {"v": "contiguous"},
+     CK_JSON({"kernel": {"inputs": {"x": "i32[16, 12]"},
+                         "outputs": {"rows": "i32[16]", "runs": "i32[16, 12]"},
+                         "axes": {"i": 16, "j": 12}, "grid": ["i"], "tile": {"i": 4},
+                         "layouts": {"v": "contiguous"},
                          "body": ["v: i32[i, j] = x[i, j]", "rows[i] = sum(v, over=j)",
-                                  "columns[j] = max(v, over=i)", "runs[i, j] = cumsum(v, over=j)"]}}),
-     "x=i32[4,12]"},
+                                  "runs[i, j] = cumsum(v, over=i)"]}}),
+     "x=i32[16,12]"},
 };
 /* clang-format on */
 
