@@ -17,8 +17,9 @@ void ck_lower_plain_dots(ck_pass *pass, bool all);
  * exp(s - base) is taken from the s that was masked for its maximum, so that such a tile is masked once. */
 void ck_lower_masks(ck_pass *pass);
 
-/* Moves a positive scale of a dot through its maximum, and into one fused operation before exp2. It changes
- * the rounding, so it is only for passes that allow approximation. */
+/* Moves a positive scale of a dot through its maximum, and into one fused operation before exp2; and joins
+ * the scales before tanh, exp and sigmoid. It changes the rounding, so it is only for passes that allow
+ * approximation. */
 void ck_lower_scales(ck_pass *pass);
 
 /* The enclosing WHERE whose condition this is, or NULL. */

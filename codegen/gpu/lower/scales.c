@@ -1,7 +1,7 @@
 /* With s = dot * scale, a softmax step costs three operations an element before its exponential. When the
  * scale is positive, max(s) is max(dot) * scale, and exp(s - base) is exp2(dot * (scale * log2 e) - base *
  * log2 e): one. It is declined after a bias or a recipe, whose values may be so large that the two products
- * overflow. */
+ * overflow; but not after a tanh, as in a soft cap. */
 #include <math.h>
 
 #include "codegen/gpu/lower/lower.h"
@@ -22,7 +22,7 @@ static bool match_scaled_dot(const ck_node *node, ck_node **dot, ck_node **scale
     *scale = node->operands[scale_at];
     *dot = node->operands[1 - scale_at];
     const ck_node *unmasked = (*dot)->op == CK_OP_FILL ? (*dot)->operands[1] : *dot;
-    return unmasked->op == CK_OP_DOT && is_positive_scalar(*scale);
+    return (unmasked->op == CK_OP_DOT || unmasked->op == CK_OP_TANH) && is_positive_scalar(*scale);
 }
 
 /* Applies the node to the bare dot, and scales its result. */
@@ -53,6 +53,33 @@ static void fuse_scale(ck_pass *pass, ck_node *power)
     power->operands[0] = ck_build(&builder, CK_OP_FMA, CK_F32, dot, slope, shift);
 }
 
+/* Which operand of a product or quotient is a positive scalar factor or divisor, or -1. */
+static int scale_position(const ck_node *node)
+{
+    if (node->op != CK_OP_MULTIPLY && node->op != CK_OP_DIVIDE)
+        return -1;
+    if (is_positive_scalar(node->operands[1]))
+        return 1;
+    return node->op == CK_OP_MULTIPLY && is_positive_scalar(node->operands[0]) ? 0 : -1;
+}
+
+/* f(x * a / b) is f(x * (a / b)) for an approximate f. Elsewhere a quotient stays exact, since it may be
+ * rounded or compared. Two such scalars cannot overflow, and three could. */
+static void gather_scales(ck_pass *pass, ck_node *function)
+{
+    ck_node *value = function->operands[0];
+    if (function->type != CK_F32 || !value->axes || scale_position(value) < 0)
+        return;
+    ck_builder builder = ck_builder_before(pass, function);
+    ck_node *factor = ck_constant(pass, CK_F32, (ck_scalar){.real = 1});
+    for (int taken = 0; taken < 2 && scale_position(value) >= 0; taken++) {
+        int position = scale_position(value);
+        factor = ck_build(&builder, value->op, CK_F32, factor, value->operands[position]);
+        value = value->operands[1 - position];
+    }
+    function->operands[0] = ck_build(&builder, CK_OP_MULTIPLY, CK_F32, value, factor);
+}
+
 void ck_lower_scales(ck_pass *pass)
 {
     for (ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
@@ -62,5 +89,7 @@ void ck_lower_scales(ck_pass *pass)
             move_scale_after(pass, node, 0);
         else if (node->op == CK_OP_EXP)
             fuse_scale(pass, node);
+        if (node->op == CK_OP_TANH || node->op == CK_OP_EXP || node->op == CK_OP_SIGMOID)
+            gather_scales(pass, node);
     }
 }
