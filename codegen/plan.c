@@ -1,13 +1,15 @@
 #include "codegen/plan.h"
 
+#include <stdlib.h>
+
 size_t ck_plan_bytes(const ck_plan *plan)
 {
     return sizeof *plan + (size_t)plan->pass_count * sizeof plan->passes[0];
 }
 
-static int divisor_shift(int64_t divisor)
+static int divisor_shift(int64_t size)
 {
-    return divisor > 1 ? 64 - __builtin_clzll((uint64_t)divisor - 1) : 0;
+    return size > 1 ? 64 - __builtin_clzll((uint64_t)size - 1) : 0;
 }
 
 static int64_t run_step(const ck_step *step, int cores, const uint64_t *words)
@@ -18,6 +20,7 @@ static int64_t run_step(const ck_step *step, int cores, const uint64_t *words)
         return cores;
     int64_t left = (int64_t)words[step->left];
     int64_t right = (int64_t)words[step->right];
+    int64_t size = llabs((int32_t)left);
     int64_t product = 0;
     switch (step->op) {
     case CK_STEP_MULTIPLY:
@@ -28,11 +31,9 @@ static int64_t run_step(const ck_step *step, int cores, const uint64_t *words)
         return ck_min(left, right);
     case CK_STEP_DIVISOR_MULTIPLIER:
         /* Zero for a divisor of zero, whose quotients the language defines as zero. */
-        if (left <= 0 || left > INT64_C(1) << 31)
-            return 0;
-        return ck_divide_up(INT64_C(1) << (31 + divisor_shift(left)), left);
+        return size ? ck_divide_up(INT64_C(1) << (31 + divisor_shift(size)), size) : 0;
     default:
-        return ck_min(divisor_shift(left), 31);
+        return divisor_shift(size);
     }
 }
 

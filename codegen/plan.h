@@ -23,7 +23,7 @@ typedef enum {
     CK_STEP_MULTIPLY, /* saturates */
     CK_STEP_DIVIDE_UP,
     CK_STEP_MIN,
-    /* For d = left in 1..2^31 and n below 2^31: n / d is (n * multiplier) >> (31 + shift), in 64 bits. */
+    /* With d = |left as an i32|, and n from 0 to below 2^31: n / d is (n * multiplier) >> (31 + shift). */
     CK_STEP_DIVISOR_MULTIPLIER,
     CK_STEP_DIVISOR_SHIFT,
 } ck_step_op;

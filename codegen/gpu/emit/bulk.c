@@ -1,5 +1,6 @@
 /* Loads and stores by TMA. A box is one panel: rows of 128 bytes. */
 #include "codegen/gpu/emit/emitter.h"
+#include "codegen/passes/passes.h"
 
 enum {
     PANEL_SIDE = 64, /* of a stored panel, in elements of 16 bits */
@@ -41,6 +42,23 @@ typedef struct {
     const char *rest; /* each after a comma */
 } corner;
 
+/* A box that starts very far outside its tensor is as empty when it starts nearer. */
+static const char *coordinate_of(ck_emitter *emitter, const ck_node *access, int dimension,
+                                 const ck_point *point)
+{
+    const ck_node *index = access->operands[dimension];
+    const char *coordinate = ck_element(emitter, index, point);
+    if (ck_access_is_within(emitter->pass, access, dimension) ||
+        (index->range.low >= -CK_FARTHEST_COORDINATE && index->range.high <= CK_FARTHEST_COORDINATE))
+        return coordinate;
+    const char *is_near = index->type == CK_U64
+                              ? ck_spell(emitter, "%s < %d", coordinate, CK_FARTHEST_COORDINATE)
+                              : ck_spell(emitter, "(u64)%s + %d < %lldull", coordinate,
+                                         CK_FARTHEST_COORDINATE, 2LL * CK_FARTHEST_COORDINATE);
+    return ck_let(emitter, CK_I32, "coordinate",
+                  ck_spell(emitter, "%s ? (i32)%s : %d", is_near, coordinate, CK_FARTHEST_COORDINATE));
+}
+
 static corner corner_of(ck_emitter *emitter, const ck_bulk *bulk)
 {
     const char *coordinates[CK_MAX_MAP_RANK] = {0};
@@ -49,7 +67,7 @@ static corner corner_of(ck_emitter *emitter, const ck_bulk *bulk)
         int dimension = bulk->dimensions[at];
         const char *indices[CK_MAX_RANK] = {0};
         ck_piece_indices(emitter, &bulk->access->tensor->dimensions[dimension],
-                         ck_element(emitter, bulk->access->operands[dimension], &origin), CK_I32, indices);
+                         coordinate_of(emitter, bulk->access, dimension, &origin), CK_I32, indices);
         coordinates[at] = indices[bulk->pieces[at]];
     }
     corner found = {coordinates[0], coordinates[1], ""};
@@ -71,7 +89,9 @@ void ck_emit_bulk_load(ck_emitter *emitter, const ck_stage *stage, const char *b
 
 static void sync_group(ck_emitter *emitter)
 {
-    ck_say(emitter, "sync_units(%d + group, %d);", FIRST_GROUP_BARRIER, CK_GROUP_UNITS);
+    /* A barrier's number that is not a constant makes the cube reserve all 16. */
+    bool is_alone = emitter->schedule->planes == CK_GROUP_PLANES;
+    ck_say(emitter, "sync_units(%d%s, %d);", FIRST_GROUP_BARRIER, is_alone ? "" : " + group", CK_GROUP_UNITS);
 }
 
 /* Each group passes its rows through its own buffers, a panel at a time. */

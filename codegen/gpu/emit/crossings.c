@@ -4,6 +4,7 @@
 #include "codegen/gpu/lower/lower.h"
 
 enum {
+    MANY_PLANES = 16,       /* too many for each unit to read all their parts */
     STREAMED_REGISTERS = 64 /* of an operand that is read once, in each round of a loop */
 };
 
@@ -113,15 +114,33 @@ static void cross_through_shared(const crossing *cross, const ck_digit *digit, c
     ck_end(emitter);
 }
 
+/* Lanes that already agree each fetch one plane's part, and are reduced once more. */
+static void cross_planes_by_lanes(const crossing *cross, const ck_digit *planes)
+{
+    ck_emitter *emitter = cross->emitter;
+    const char *base = share_with_team(cross);
+    const char *index = ck_begin_count(emitter, "r", cross->length, 1);
+    ck_say(emitter, "%s[%s] = load_shared<%s>(%s + (%s * %d + unit + ((i32)lane %% %d - %s) * %d) * %d);",
+           cross->array, index, ck_spell_type(cross->type), base, index, emitter->schedule->team_units,
+           planes->size, ck_unit_digit(emitter, planes), planes->step, ck_dtypes[cross->type].bytes);
+    ck_end(emitter);
+    reduce_lanes(cross, &(ck_digit){.size = planes->size, .owner = CK_OWNER_UNIT, .step = 1});
+}
+
 static void reduce_units(const crossing *cross, const ck_layout *layout, ck_axes over)
 {
+    int agreeing_lanes = 1;
     CK_EACH_DIGIT (digit, layout) {
         if (digit->owner != CK_OWNER_UNIT || !(over & ck_axis_bit(digit->axis)))
             continue;
-        if (ck_is_lane_digit(cross->emitter, digit))
+        if (ck_is_lane_digit(cross->emitter, digit)) {
             reduce_lanes(cross, digit);
-        else
+            agreeing_lanes *= digit->step == agreeing_lanes ? digit->size : 1;
+        } else if (digit->size >= MANY_PLANES && agreeing_lanes % digit->size == 0) {
+            cross_planes_by_lanes(cross, digit);
+        } else {
             cross_through_shared(cross, digit, NULL, false);
+        }
     }
 }
 
@@ -147,6 +166,36 @@ static const ck_layout *streamed(const ck_emitter *emitter, const ck_node *reduc
     return ck_layout_is_readable(result, looped) ? looped : layout;
 }
 
+static void fold_registers(const crossing *cross, const ck_node *reduce, const ck_node *value,
+                           const ck_layout *layout)
+{
+    ck_emitter *emitter = cross->emitter;
+    const ck_layout *result = ck_scheduled(emitter->schedule, reduce)->layout;
+    ck_point point = ck_begin_registers(emitter, layout, 1);
+    combine_into(cross, ck_at(emitter, cross->array, result, &point), ck_element(emitter, value, &point));
+    ck_end(emitter);
+}
+
+/* A mask that only this reduction needs gets a fold of its own, since a masked copy would take registers. */
+static void fold_operand(const crossing *cross, const ck_node *reduce, const ck_layout *layout)
+{
+    ck_emitter *emitter = cross->emitter;
+    const ck_node *operand = reduce->operands[0];
+    if (operand->op != CK_OP_FILL || ck_scheduled(emitter->schedule, operand)->readers > 1 ||
+        !ck_fill_has_branch(emitter, operand, layout)) {
+        ck_prepare(emitter, operand, layout);
+        fold_registers(cross, reduce, operand, layout);
+        return;
+    }
+    ck_prepare(emitter, operand->operands[1], layout);
+    ck_begin(emitter, "if (%s)", ck_may_fill(emitter, operand, layout));
+    ck_prepare(emitter, operand->operands[0], layout);
+    fold_registers(cross, reduce, operand, layout);
+    ck_otherwise(emitter);
+    fold_registers(cross, reduce, operand->operands[1], layout);
+    ck_end(emitter);
+}
+
 void ck_emit_reduce(ck_emitter *emitter, const ck_node *reduce)
 {
     if (emitter->held[reduce->id])
@@ -162,10 +211,7 @@ void ck_emit_reduce(ck_emitter *emitter, const ck_node *reduce)
                            cross.length, cut ? ck_spell(emitter, "!%s", cut) : identity_of(&cross));
     ck_begin_if(emitter, cut);
     ck_begin_iterations(emitter, layout);
-    ck_prepare(emitter, operand, layout);
-    ck_point point = ck_begin_registers(emitter, layout, 1);
-    combine_into(&cross, ck_at(emitter, cross.array, result, &point), ck_element(emitter, operand, &point));
-    ck_end(emitter);
+    fold_operand(&cross, reduce, layout);
     ck_end_iterations(emitter, layout);
     reduce_units(&cross, layout, reduce->over);
     ck_end_if(emitter, cut);

@@ -29,7 +29,7 @@ typedef struct ck_held {
     const char *name;
     const ck_layout *layout; /* of an array; NULL for the element at `point`, or for a scalar */
     int point;
-    bool is_packed; /* the array is of 32-bit words */
+    int packing; /* above 1, the array is of 32-bit words that each serve so many places */
     int depth;
 } ck_held;
 
@@ -173,6 +173,8 @@ const char *ck_zero(ck_emitter *emitter, ck_dtype type);
 
 /* fills.c */
 bool ck_fill_has_branch(const ck_emitter *emitter, const ck_node *fill, const ck_layout *layout);
+/* The condition of that branch. */
+const char *ck_may_fill(ck_emitter *emitter, const ck_node *fill, const ck_layout *layout);
 void ck_hold_fill(ck_emitter *emitter, const ck_node *fill, const ck_layout *layout);
 const char *ck_fill_element(ck_emitter *emitter, const ck_node *fill, const ck_point *point);
 const char *ck_bound(ck_emitter *emitter, const ck_node *bound);

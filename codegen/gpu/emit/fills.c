@@ -39,6 +39,16 @@ bool ck_fill_has_branch(const ck_emitter *emitter, const ck_node *fill, const ck
     return may_fill && (where ? emitter->cuts[where->id] != NULL : ck_node_is(fill->operands[0], 1));
 }
 
+const char *ck_may_fill(ck_emitter *emitter, const ck_node *fill, const ck_layout *layout)
+{
+    const ck_node *where = ck_where_of(fill, fill->operands[0]);
+    const char *may_fill = where ? emitter->cuts[where->id] : "false";
+    CK_EACH_AXIS (axis, fill->over)
+        may_fill = ck_spell(emitter, "%s || %s < %d", may_fill, emitter->tiles[axis].count,
+                            ck_layout_span(layout, axis));
+    return may_fill;
+}
+
 /* The REDUCE that asks which rows keep anything, if this FILL's tests can answer it on the way. */
 static const ck_node *question_answered(const ck_emitter *emitter, const ck_node *fill, const ck_node *where,
                                         const ck_layout *layout)
@@ -56,15 +66,11 @@ void ck_hold_fill(ck_emitter *emitter, const ck_node *fill, const ck_layout *lay
 {
     const ck_node *where = ck_where_of(fill, fill->operands[0]);
     const char *array = ck_copy(emitter, fill->operands[1], layout);
-    const char *may_fill = where ? emitter->cuts[where->id] : "false";
-    CK_EACH_AXIS (axis, fill->over)
-        may_fill = ck_spell(emitter, "%s || %s < %d", may_fill, emitter->tiles[axis].count,
-                            ck_layout_span(layout, axis));
     const ck_node *question = question_answered(emitter, fill, where, layout);
     const ck_layout *rows = question ? ck_scheduled(emitter->schedule, question)->layout : NULL;
     const char *answer = rows ? ck_array(emitter, CK_BOOL, "some_kept", rows->registers, "true") : NULL;
 
-    ck_begin(emitter, "if (%s)", may_fill);
+    ck_begin(emitter, "if (%s)", ck_may_fill(emitter, fill, layout));
     if (rows)
         ck_say(emitter, "UNROLL for (i32 at = 0; at < %d; at++) %s[at] = false;", rows->registers, answer);
     ck_prepare(emitter, fill->operands[0], layout);

@@ -30,6 +30,16 @@ static const char *is_inside(ck_emitter *emitter, const ck_node *access, int at,
     return ck_spell(emitter, "((%s)%s < (%s)%s)", type, index, type, ck_scalar_value(emitter, size));
 }
 
+static bool is_gather(const ck_node *index)
+{
+    CK_EACH_AXIS (axis, index->axes) {
+        int64_t step = 0;
+        if (!ck_index_step(index, axis, &step))
+            return true;
+    }
+    return false;
+}
+
 ck_located ck_locate(ck_emitter *emitter, const ck_node *access, const ck_point *point)
 {
     const ck_tensor *tensor = access->tensor;
@@ -45,7 +55,9 @@ ck_located ck_locate(ck_emitter *emitter, const ck_node *access, const ck_point 
         ck_piece_indices(emitter, dimension, index, offset_type, indices);
         for (int piece = 0; piece < dimension->piece_count; piece++) {
             const ck_piece *run = &dimension->pieces[piece];
-            if (run->kind == CK_STRIDE_ONE)
+            if (run->kind == CK_STRIDE_ONE && is_gather(access->operands[at]))
+                strided = ck_spell(emitter, "%s + %s", strided, indices[piece]);
+            else if (run->kind == CK_STRIDE_ONE)
                 contiguous = ck_spell(emitter, " + %s", indices[piece]);
             else if (run->kind == CK_STRIDE_ANY)
                 strided = ck_spell(emitter, "%s + %s * %s", strided, indices[piece],
@@ -64,18 +76,19 @@ static const char *takes_vectors(ck_emitter *emitter, const ck_node *access, con
                                  int length)
 {
     int axis = layout->digits[0].axis;
-    int dimension = ck_contiguous_dimension(access, axis);
+    ck_row row = ck_row_along(emitter->pass, access, axis);
     ck_point origin = ck_origin(emitter);
     const char *edges =
-        ck_spell(emitter, "(u32)%s | (u32)%s", ck_element(emitter, access->operands[dimension], &origin),
-                 emitter->tiles[axis].count);
-    if (!ck_access_is_within(emitter->pass, access, dimension))
+        ck_spell(emitter, "(u32)%s", ck_element(emitter, access->operands[row.dimension], &origin));
+    if (!ck_access_is_within(emitter->pass, access, row.dimension))
         edges = ck_spell(emitter, "%s | (u32)%s", edges,
-                         ck_scalar_value(emitter, access->tensor->dimensions[dimension].size));
+                         ck_scalar_value(emitter, access->tensor->dimensions[row.dimension].size));
+    if (row.stretch > 1)
+        edges = ck_spell(emitter, "(%s) * %d", edges, row.stretch);
     ck_schedule_note(emitter->schedule, "instructions", "%d-byte %s",
-                     length * ck_dtypes[access->tensor->type].bytes,
+                     length / row.stretch * ck_dtypes[access->tensor->type].bytes,
                      access->op == CK_OP_LOAD ? "loads" : "stores");
-    return ck_spell(emitter, "(%s) %% %d == 0", edges, length);
+    return ck_spell(emitter, "(%s | (u32)%s) %% %d == 0", edges, emitter->tiles[axis].count, length);
 }
 
 const char *ck_load_element(ck_emitter *emitter, const ck_node *load, const ck_point *point)
@@ -91,8 +104,9 @@ const char *ck_load_element(ck_emitter *emitter, const ck_node *load, const ck_p
 void ck_hold_load(ck_emitter *emitter, const ck_node *load, const ck_layout *layout)
 {
     ck_prepare_operands(emitter, load, layout);
-    int length = ck_vector_length(load, layout);
-    int packing = ck_packing(load->type, length);
+    int length = ck_vector_length(emitter->pass, load, layout);
+    int packing = ck_load_packing(emitter->pass, load, layout);
+    int stretch = packing / ck_packing(load->type, length);
     const char *hint = load->name ? load->name : load->tensor->name;
     const char *array = ck_array(emitter, packing > 1 ? CK_U32 : load->type, hint,
                                  layout->registers / packing, length > 1 ? "0" : NULL);
@@ -107,17 +121,17 @@ void ck_hold_load(ck_emitter *emitter, const ck_node *load, const ck_layout *lay
         ck_end(emitter);
         ck_otherwise(emitter);
     }
-    ck_point point = ck_begin_registers(emitter, layout, 1);
+    ck_point point = ck_begin_registers(emitter, layout, stretch);
     const char *element = ck_load_element(emitter, load, &point);
     if (packing > 1)
         ck_say(emitter, "%s[%s / %d] |= (u32)(%s)(%s) << %s %% %d * %d;", array, point.index, packing,
-               packing == 2 ? "u16" : "u8", element, point.index, packing, 32 / packing);
+               ck_dtypes[load->type].bytes == 2 ? "u16" : "u8", element, point.index, packing, 32 / packing);
     else
         ck_say(emitter, "%s[%s] = %s;", array, point.index, element);
     ck_end(emitter);
     if (length > 1)
         ck_end(emitter);
-    ck_hold(emitter, load, array, layout)->is_packed = packing > 1;
+    ck_hold(emitter, load, array, layout)->packing = packing;
 }
 
 static const char *store_primitive(const ck_node *store)
@@ -153,7 +167,7 @@ static void store_runs(ck_emitter *emitter, const ck_node *store, const ck_layou
 void ck_write_store(ck_emitter *emitter, const ck_node *store, const ck_layout *layout)
 {
     const char *is_leader = ck_is_leader(emitter, layout);
-    int length = ck_vector_length(store, layout);
+    int length = ck_vector_length(emitter->pass, store, layout);
     ck_begin_if(emitter, is_leader);
     if (length > 1) {
         ck_begin(emitter, "if (%s)", takes_vectors(emitter, store, layout, length));

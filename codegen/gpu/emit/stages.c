@@ -46,8 +46,8 @@ static void write_stage(ck_emitter *emitter, const ck_stage *stage)
     if (stage->carried)
         ck_open_block(&emitter->writer);
     for (const ck_carried *carried = stage->carried; carried; carried = carried->next)
-        ck_hold(emitter, carried->load, emitter->carried[carried->number], carried->layout)->is_packed =
-            carried->packing > 1;
+        ck_hold(emitter, carried->load, emitter->carried[carried->number], carried->layout)->packing =
+            carried->packing;
     ck_begin_iterations(emitter, stage->layout);
     ck_prepare(emitter, stage->source, stage->layout);
     ck_write_region(emitter, stage->source, writing_order(emitter, stage), &stage->region,

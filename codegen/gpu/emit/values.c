@@ -27,7 +27,7 @@ static bool is_worth_holding(const ck_emitter *emitter, const ck_node *node, con
     if (emitter->schedule->products &&
         own->registers * ck_dtypes[node->type].bytes > LOADED_BYTES_BESIDE_PRODUCTS)
         return false;
-    return is_reused || ck_vector_length(node, own) > 1;
+    return is_reused || ck_vector_length(emitter->pass, node, own) > 1;
 }
 
 static const char *evaluate(ck_emitter *emitter, const ck_node *node, const ck_point *point);
@@ -90,8 +90,13 @@ static const char *coordinate(ck_emitter *emitter, const ck_node *node, const ck
     int tile = (int)emitter->pass->axes[node->axis].tile;
     if (ck_layout_span(point->layout, node->axis) > tile)
         place = ck_spell(emitter, "(%s < %d ? %s : %d)", place, tile, place, tile - 1);
-    return ck_spell(emitter, "(%s)%s + %s", ck_spell_type(node->type), emitter->tiles[node->axis].first,
-                    place);
+    const char *first = emitter->tiles[node->axis].first;
+    /* The vendor's compiler loses sight of this in a loop's clamped start, and with it of constant
+     * remainders. */
+    int multiple = ck_known_multiple(emitter->pass, node);
+    if (emitter->pass->axes[node->axis].role == CK_AXIS_LOOP && multiple > 1)
+        first = ck_spell(emitter, "(%s & -%d)", first, multiple);
+    return ck_spell(emitter, "(%s)%s + %s", ck_spell_type(node->type), first, place);
 }
 
 static bool has_f16_tensor(const ck_pass *pass)
@@ -122,22 +127,34 @@ static const char *approximation(ck_emitter *emitter, const ck_node *node, const
     }
 }
 
-/* The host turns a divisor that it knows into a multiplier. */
+/* The host turns a divisor that it knows into a multiplier. Signs need no branch: n / d is -n / -d, and for a
+ * negative n the floor of n / d is ~(~n / d). */
 static const char *division_by_symbol(ck_emitter *emitter, const ck_node *node, const char *const *operands)
 {
     if ((node->op != CK_OP_FLOOR_DIVIDE && node->op != CK_OP_MODULO) || !ck_is_integer(node->type))
         return NULL;
+    const ck_node *dividend = node->operands[0];
     const ck_node *divisor = node->operands[1];
     for (int at = 0; at < 2; at++) {
-        if (node->operands[at]->range.low < 0 || node->operands[at]->range.high > INT32_MAX)
+        if (node->operands[at]->range.low <= INT32_MIN || node->operands[at]->range.high > INT32_MAX)
             return NULL;
     }
+    /* The host would not see a narrower divisor's sign. */
+    if (divisor->range.low < 0 && ck_dtypes[divisor->type].bytes < CK_WORD_BYTES)
+        return NULL;
+    bool is_signed = dividend->range.low < 0 || divisor->range.low < 0;
     if (divisor->op != CK_OP_SYMBOL || emitter->generated->plan->step_count > CK_MAX_STEPS / 2)
         return NULL;
-    const char *result = ck_divide_by_word(emitter, operands[0], divisor->word);
+    const char *number = ck_spell(emitter, "(i32)%s", operands[0]);
+    if (divisor->range.low < 0)
+        number = ck_let(emitter, CK_I32, "dividend",
+                        ck_spell(emitter, "%s < 0 ? -%s : %s", operands[1], number, number));
+    const char *sign = is_signed ? ck_spell(emitter, " ^ %s >> 31", number) : "";
+    const char *result = ck_divide_by_word(emitter, ck_spell(emitter, "(%s%s)", number, sign), divisor->word);
+    result = ck_spell(emitter, "(%s%s)", result, sign);
     if (node->op == CK_OP_MODULO)
-        result = ck_spell(emitter, "(u32)%s - %s * (u32)%s", operands[0], result, operands[1]);
-    return ck_spell(emitter, "%s == 0 ? 0 : %s", operands[1], result);
+        result = ck_spell(emitter, "((u32)%s - %s * (u32)%s)", operands[0], result, operands[1]);
+    return ck_spell(emitter, "%s == 0 ? 0 : (i32)%s", operands[1], result);
 }
 
 /* Not safe as an operand. */
@@ -168,13 +185,13 @@ static const char *evaluate(ck_emitter *emitter, const ck_node *node, const ck_p
 
 static const char *held_element(ck_emitter *emitter, const ck_held *held, const ck_point *point)
 {
-    if (!held->is_packed)
+    if (held->packing <= 1)
         return ck_at(emitter, held->name, held->layout, point);
     ck_dtype type = held->node->type;
-    int packing = CK_WORD_BYTES / ck_dtypes[type].bytes;
+    int elements = CK_WORD_BYTES / ck_dtypes[type].bytes;
     const char *number = ck_register(emitter, held->layout, point);
-    const char *bits = ck_spell(emitter, "(%s[%s / %d] >> %s %% %d * %d)", held->name, number, packing,
-                                number, packing, 32 / packing);
+    const char *bits = ck_spell(emitter, "(%s[%s / %d] >> %s / %d %% %d * %d)", held->name, number,
+                                held->packing, number, held->packing / elements, elements, 32 / elements);
     return type == CK_BOOL ? ck_spell(emitter, "((%s & 255) != 0)", bits)
                            : ck_spell(emitter, "((%s)%s)", ck_spell_type(type), bits);
 }
@@ -228,7 +245,7 @@ const char *ck_run(ck_emitter *emitter, const ck_node *node, const ck_point *poi
 {
     int packing = ck_packing(node->type, count);
     const ck_held *held = ck_held_for(emitter, node, point->layout);
-    if (held && held->is_packed && packing > 1 && ck_layout_equal(held->layout, point->layout))
+    if (held && held->packing == packing && packing > 1 && ck_layout_equal(held->layout, point->layout))
         return ck_spell(emitter, "(%s + %s / %d)", held->name, point->index, packing);
 
     bool rounds_pairs = !held && packing == 2 && node->op == CK_OP_CAST && ck_is_float(node->type) &&

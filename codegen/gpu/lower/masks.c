@@ -3,6 +3,7 @@
 
 #include "codegen/gpu/lower/lower.h"
 #include "codegen/ir/build.h"
+#include "codegen/passes/range.h"
 
 ck_node *ck_where_of(const ck_node *reader, const ck_node *condition)
 {
@@ -134,13 +135,25 @@ static ck_node *reuse_masked_scores(ck_builder *builder, ck_node *value, filling
     return power;
 }
 
-/* A load is zero past its axes' ends, and a cast keeps a zero. */
+static bool has_divided_index(const ck_node *load)
+{
+    for (int at = 0; at < load->operand_count; at++) {
+        ck_op op = ck_without_casts(load->operands[at])->op;
+        if (load->operands[at]->axes && load->tensor->dimensions[at].pieces[0].kind == CK_STRIDE_ONE &&
+            (op == CK_OP_FLOOR_DIVIDE || op == CK_OP_SHIFT_RIGHT))
+            return true;
+    }
+    return false;
+}
+
+/* A load is zero past its axes' ends, unless places on both sides of one share an element. A cast keeps a
+ * zero. */
 static bool has_zero_tails(const ck_pass *pass, const ck_node *value, ck_axes over)
 {
     if (value->op == CK_OP_CAST)
         return has_zero_tails(pass, value->operands[0], over);
     return value->op == CK_OP_LOAD && ck_axes_within(over, value->axes) &&
-           ck_tensor_is_constant(pass, value->tensor);
+           ck_tensor_is_constant(pass, value->tensor) && !has_divided_index(value);
 }
 
 static ck_node *mask_value(ck_builder *builder, ck_node *value, filling wanted, bool is_summed)

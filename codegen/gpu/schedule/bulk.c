@@ -6,71 +6,8 @@
 
 enum {
     LONGEST_BOX = 256,
-    STORE_ROWS = 64,
-    MULTIPLE_SEARCH_DEPTH = 12
+    STORE_ROWS = 64
 };
-
-static const ck_node *loop_over(const ck_node *from, int axis)
-{
-    const ck_node *around = from->owner;
-    while (around && !(around->op == CK_OP_FOR && around->axis == axis))
-        around = around->owner;
-    return around;
-}
-
-static int64_t lowest_bit(int64_t number)
-{
-    return number ? ck_min((int64_t)((uint64_t)number & -(uint64_t)number & INT64_MAX), CK_VECTOR_BYTES)
-                  : CK_VECTOR_BYTES;
-}
-
-/* A power of two, up to 16, that divides the value at each tile's first place. `ignored` is a value that it
- * is known not to take: a loop that starts at its axis's extent has no steps. */
-static int64_t known_multiple(const ck_pass *pass, const ck_node *value, const ck_node *ignored, int depth)
-{
-    if (value == ignored)
-        return CK_VECTOR_BYTES;
-    if (value->op == CK_OP_CONSTANT)
-        return ck_max(lowest_bit(value->constant.integer), 1);
-    if (depth == 0 || !ck_is_integer(value->type))
-        return 1;
-    switch (value->op) {
-    case CK_OP_COORDINATE:
-    case CK_OP_FIRST: {
-        const ck_axis *axis = &pass->axes[value->axis];
-        const ck_node *loop = loop_over(value, value->axis);
-        int64_t start =
-            loop ? known_multiple(pass, loop->operands[0], axis->extent, depth - 1) : CK_VECTOR_BYTES;
-        return axis->role == CK_AXIS_WHOLE ? start : ck_min(start, lowest_bit(axis->tile));
-    }
-    case CK_OP_CAST:
-        return known_multiple(pass, value->operands[0], ignored, depth - 1);
-    case CK_OP_MIN:
-    case CK_OP_MAX:
-        return ck_min(known_multiple(pass, value->operands[0], ignored, depth - 1),
-                      known_multiple(pass, value->operands[1], ignored, depth - 1));
-    case CK_OP_ADD:
-    case CK_OP_SUBTRACT:
-    case CK_OP_MULTIPLY: {
-        int64_t left = known_multiple(pass, value->operands[0], NULL, depth - 1);
-        int64_t right = known_multiple(pass, value->operands[1], NULL, depth - 1);
-        return value->op == CK_OP_MULTIPLY ? lowest_bit(left * right) : ck_min(left, right);
-    }
-    default:
-        return 1;
-    }
-}
-
-bool ck_starts_on_vectors(const ck_pass *pass, const ck_node *access, int dimension)
-{
-    int64_t multiple = known_multiple(pass, access->operands[dimension], NULL, MULTIPLE_SEARCH_DEPTH);
-    return multiple * ck_dtypes[access->tensor->type].bytes % CK_VECTOR_BYTES == 0;
-}
-
-static bool fits_32_bits(const ck_node *value)
-{
-    return value->range.low >= INT32_MIN / 2 && value->range.high <= INT32_MAX / 2;
-}
 
 /* The one dimension that follows the axis, place by place, and no other long axis; or -1. */
 static int window_dimension(const ck_pass *pass, const ck_node *access, int axis)
@@ -97,8 +34,8 @@ static const char *add_other_dimensions(const ck_pass *pass, ck_bulk *bulk)
     for (int at = 0; at < ck_access_rank(access); at++) {
         const ck_dimension *dimension = &access->tensor->dimensions[at];
         bool is_within = ck_access_is_within(pass, access, at);
-        if (!fits_32_bits(dimension->size) || !(is_within || fits_32_bits(access->operands[at])))
-            return "a size or an index may not fit in 32 bits";
+        if (dimension->size->range.high > CK_FARTHEST_COORDINATE)
+            return "a size may be above 2^30";
         if (at == bulk->dimensions[0] || at == bulk->dimensions[1])
             continue;
         bool is_plain = dimension->piece_count == 1 && dimension->pieces[0].kind != CK_STRIDE_ZERO;

@@ -32,6 +32,16 @@ typedef struct {
     int run;
 } preference;
 
+static bool moves_along_memory(const ck_node *access, int axis)
+{
+    for (int at = 0; at < ck_access_rank(access); at++) {
+        if (access->operands[at]->axes & ck_axis_bit(axis) &&
+            access->tensor->dimensions[at].pieces[0].kind == CK_STRIDE_ONE)
+            return true;
+    }
+    return false;
+}
+
 static preference preference_of(const assignment *state, ck_axes axes, int axis)
 {
     const ck_schedule *schedule = state->schedule;
@@ -43,13 +53,23 @@ static preference preference_of(const assignment *state, ck_axes axes, int axis)
         return (preference){-1, 1};
 
     preference found = {.weight = !is_crossed, .run = 1};
+    bool is_gathered = false;
     for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
-        if (!node->tensor || !(node->axes & ck_axis_bit(axis)) || ck_contiguous_dimension(node, axis) < 0)
+        if (!node->tensor || !(node->axes & ck_axis_bit(axis)))
             continue;
+        if (ck_row_along(pass, node, axis).dimension < 0) {
+            /* Lanes gather from a row best side by side, which in a loop outweighs a later store's vectors.
+             */
+            is_gathered |=
+                node->op == CK_OP_LOAD && node->owner && node->axes == axes && moves_along_memory(node, axis);
+            continue;
+        }
         found.weight += 2 << ck_min(2 * ck_axes_count(node->axes & axes), 12);
         if (node->tensor->is_aligned && node->op != CK_OP_ATOMIC)
             found.run = (int)ck_max(found.run, CK_VECTOR_BYTES / ck_dtypes[node->tensor->type].bytes);
     }
+    if (is_gathered)
+        found.run = 1;
     return found;
 }
 

@@ -181,7 +181,7 @@ static void find_loads(search *state, const ck_node *node)
     }
     ck_arena *arena = state->schedule->arena;
     const ck_layout *layout = ck_layout_project(arena, state->layout, node->axes);
-    int packing = ck_packing(node->type, ck_vector_length(node, layout));
+    int packing = ck_load_packing(state->schedule->pass, node, layout);
     ck_carried carried = {.next = state->found,
                           .number = state->schedule->carried_count++,
                           .load = node,

@@ -53,6 +53,23 @@ static ck_axes result_axes(const ck_product *product)
     return (product->operands[0]->axes | product->operands[1]->axes) & ~product->node->over;
 }
 
+/* wgmma takes 64 rows or more, but few columns too. A later dot would rather have the rows as they are. */
+static bool wastes_group_rows(const ck_schedule *schedule, const ck_node *dot)
+{
+    const ck_pass *pass = schedule->pass;
+    ck_axes columns = dot->operands[1]->axes & ~dot->over;
+    for (const ck_node *node = dot; node; node = ck_node_following(node)) {
+        if (ck_is_dot(node) && node->over & columns)
+            return false;
+    }
+    const char *why_not = NULL;
+    int64_t group_rows = INT64_C(16) * schedule->planes;
+    return pass->target->has_group_matrix && schedule->planes >= CK_GROUP_PLANES &&
+           ck_dot_suits_matrices(pass, dot, &why_not) &&
+           ck_tile_elements(pass, dot->operands[0]->axes & ~dot->over) <= group_rows / 2 &&
+           ck_tile_elements(pass, columns) >= group_rows;
+}
+
 /* The rows go to an axis that an earlier product has as its rows, so that values pass between them in
  * registers; else to the operand that is computed, since only the left one can come from registers. */
 static bool is_better_swapped(const ck_schedule *schedule, const ck_node *dot)
@@ -64,7 +81,9 @@ static bool is_better_swapped(const ck_schedule *schedule, const ck_node *dot)
         if (rows & (left->axes ^ right->axes))
             return rows & right->axes;
     }
-    return ck_scheduled(schedule, left)->is_pure && !ck_scheduled(schedule, right)->is_pure;
+    if (!ck_scheduled(schedule, left)->is_pure)
+        return false;
+    return !ck_scheduled(schedule, right)->is_pure || wastes_group_rows(schedule, dot);
 }
 
 static ck_product *orient(const ck_schedule *schedule, ck_node *dot)

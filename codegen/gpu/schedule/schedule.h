@@ -18,8 +18,9 @@ enum {
     CK_MATRIX_STEP_BYTES = 32, /* of the summed axis, in one matrix instruction */
     CK_REGISTER_FILE = 65536,
     CK_UNIT_REGISTERS = 248,
-    CK_UNROLLED_REGISTERS = 256,  /* longer arrays are left in local memory, to bound the compile time */
-    CK_MAX_HELD_ELEMENTS = 16384, /* by one unit, of one value */
+    CK_UNROLLED_REGISTERS = 256,      /* longer arrays are left in local memory, to bound the compile time */
+    CK_MAX_HELD_ELEMENTS = 16384,     /* by one unit, of one value */
+    CK_FARTHEST_COORDINATE = 1 << 30, /* of a TMA box, on either side of zero */
 };
 
 /* A tile in shared memory. Swizzled, it is panels whose rows run along `inner_axis`; otherwise dense. */
@@ -233,17 +234,31 @@ ck_node *ck_anchored_after(const ck_schedule *schedule, const ck_node *node);
  * which alone follows that axis; or -1. */
 int ck_contiguous_dimension(const ck_node *access, int axis);
 
+/* The same, but a load of narrow elements may also give `stretch` neighbouring places each element, as
+ * codes[k // 2] does. */
+typedef struct {
+    int dimension;
+    int stretch;
+} ck_row;
+
+ck_row ck_row_along(const ck_pass *pass, const ck_node *access, int axis);
+
+/* A power of two, up to 16, that divides the value at each tile's first place. */
+int ck_known_multiple(const ck_pass *pass, const ck_node *value);
+
 /* The axis along which the first load in a value's expression is contiguous, or -1. */
 int ck_contiguous_axis(const ck_schedule *schedule, const ck_node *value);
 
 /* Whether each tile's first index into this dimension lies a multiple of 16 bytes from its start. */
 bool ck_starts_on_vectors(const ck_pass *pass, const ck_node *access, int dimension);
 
-/* How many elements each of a unit's accesses can take. */
-int ck_vector_length(const ck_node *access, const ck_layout *layout);
+/* How many places each of a unit's accesses can take. */
+int ck_vector_length(const ck_pass *pass, const ck_node *access, const ck_layout *layout);
 
 /* How many elements of a run of `count` share a word: 1 for those that stay as they are. */
 int ck_packing(ck_dtype type, int count);
+/* How many places of a held load share a word. */
+int ck_load_packing(const ck_pass *pass, const ck_node *load, const ck_layout *layout);
 
 /* Dense, with `inner_axis` contiguous and the axes `outer` slowest. The extents are set already. */
 void ck_region_make_dense(ck_region *region, ck_axes outer);

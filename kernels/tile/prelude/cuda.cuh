@@ -1,5 +1,8 @@
 // The primitives that NVIDIA's targets have in their own way. It stands between scalar.h and gpu.cuh.
 
+// Generated code declares names that it may not use.
+#pragma nv_diag_suppress 177, 550
+
 // ---- Atomics
 
 // For i32, u32, i64, u64, f32 and f64.
