@@ -50,3 +50,5 @@ add_subdirectory(fuzz)
 cubek_tests(targets cubek_harness)
 
 add_subdirectory(clients)
+
+cubek_tests(gpu cubek_harness)
