@@ -61,4 +61,4 @@ ck_shape ck_full_shape(const ck_binder *binder, const ck_declared_tensor *tensor
 /* pieces.c */
 
 /* Appends the tensor's words, its address first, and fills its facts. */
-void ck_bind_pieces(ck_binder *binder, int tensor);
+void ck_bind_pieces(ck_binder *binder, int number);

@@ -79,7 +79,7 @@ void ck_bind_pieces(ck_binder *binder, int number)
     const ck_declared_tensor *tensor = binder->evaluator.description->tensors[number];
     const ck_tensor_state *state = &binder->tensors[number];
     ck_tensor_facts *facts = &binder->facts.tensors[number];
-    run runs[CK_MAX_RANK * CK_MAX_RANK];
+    run runs[CK_MAX_RANK * CK_MAX_RANK] = {0};
     int count = 0;
     for (int dimension = 0; dimension < tensor->rank; dimension++) {
         ck_shape full = ck_full_shape(binder, tensor, dimension);

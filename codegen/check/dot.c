@@ -1,4 +1,6 @@
 /* Contractions. */
+#include <assert.h>
+
 #include "codegen/check/checker.h"
 
 bool ck_check_separable(ck_checker *checker, const ck_expression *call, ck_value *result)
@@ -103,6 +105,7 @@ static bool check_separable_dot(ck_checker *checker, const ck_expression *call, 
     if (!check_factors(checker, call, over, product))
         return false;
     int count = 1 + product->count;
+    assert(count > 1);
     ck_value values[CK_MAX_OPERANDS] = {*other};
     for (int at = 1; at < count; at++)
         values[at] = product->items[at - 1];

@@ -1,4 +1,6 @@
 /* Tile sizes for a description that states none. */
+#include <assert.h>
+
 #include "codegen/check/checker.h"
 
 /* Sizes for the first pick. Each later pick halves every side. */
@@ -104,6 +106,7 @@ static int most_contiguous(const picker *state, ck_axes among)
     int64_t scores[CK_MAX_AXES] = {0};
     for (const ck_node *node = state->pass->body.first; node; node = ck_node_following(node)) {
         int contiguous = node->tensor ? contiguous_dimension(node->tensor) : -1;
+        assert(contiguous < CK_MAX_RANK);
         for (int at = 0; at <= contiguous; at++) {
             CK_EACH_AXIS (axis, node->operands[at]->axes)
                 scores[axis] += INT64_C(1) << (3 * (CK_MAX_RANK - (contiguous - at)));
@@ -124,6 +127,7 @@ static int64_t power_of_two_within(int64_t limit)
 
 static void give(picker *state, int axis, int64_t tile)
 {
+    assert(axis >= 0);
     const ck_node *extent = state->pass->axes[axis].extent;
     if (extent->op == CK_OP_CONSTANT && extent->constant.integer < tile)
         tile = power_of_two_within(2 * extent->constant.integer - 1);

@@ -1,4 +1,5 @@
 /* Promotion, casts, and elementwise operations on values. */
+#include <assert.h>
 #include <math.h>
 
 #include "codegen/evaluate/arithmetic.h"
@@ -104,11 +105,13 @@ bool ck_convert(ck_evaluator *evaluator, const ck_expression *at, ck_value *valu
     if (value->kind == CK_VALUE_KNOWN) {
         value->scalar = ck_compute_cast(value->type, type, value->scalar);
         value->type = type;
-    } else if (was_widened_from(value->node, type)) {
-        *value = ck_node_value(value->node->operands[0]);
-    } else {
-        *value = ck_node_value(ck_build_cast(ck_builder_at(evaluator, at), type, value->node));
+        return true;
     }
+    assert(value->kind == CK_VALUE_NODE && value->node);
+    if (was_widened_from(value->node, type))
+        *value = ck_node_value(value->node->operands[0]);
+    else
+        *value = ck_node_value(ck_build_cast(ck_builder_at(evaluator, at), type, value->node));
     return true;
 }
 

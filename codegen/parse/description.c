@@ -1,4 +1,5 @@
 /* A description's top level, and the library kernels that it uses. */
+#include <assert.h>
 #include <string.h>
 
 #include "codegen/parse/reader.h"
@@ -63,6 +64,7 @@ static bool push_library_kernel(ck_reader *reader, layer_stack *stack, ck_field 
 
 static ck_field layer_field(const layer_stack *stack, int at)
 {
+    assert(stack->json[at]);
     return (ck_field){stack->json[at], stack->places[at]};
 }
 
@@ -82,13 +84,13 @@ static bool fits_within(const cJSON *json, int64_t *room_bytes)
 static bool gather_layers(ck_reader *reader, layer_stack *stack, const cJSON *kernel)
 {
     static const ck_place top = {.pointer = "/kernel"};
-    if (kernel && !fits_within(kernel, &(int64_t){CK_MAX_DESCRIPTION_BYTES}))
+    if (!kernel || !(cJSON_IsObject(kernel) || cJSON_IsString(kernel)))
+        return ck_fail_in(reader->error, CK_ERROR_INVALID_REQUEST, &top, 0,
+                          "'kernel' must be a library kernel's name, or a description");
+    if (!fits_within(kernel, &(int64_t){CK_MAX_DESCRIPTION_BYTES}))
         return ck_reject_excess(reader, &top, "bytes in the description", CK_MAX_DESCRIPTION_BYTES);
     if (cJSON_IsObject(kernel))
         push_layer(reader, stack, kernel, NULL);
-    else if (!cJSON_IsString(kernel))
-        return ck_fail_in(reader->error, CK_ERROR_INVALID_REQUEST, &top, 0,
-                          "'kernel' must be a library kernel's name, or a description");
     else if (!push_library_kernel(reader, stack, (ck_field){kernel, &top}))
         return false;
     for (;;) {

@@ -194,7 +194,7 @@ static bool read_parameters(ck_reader *reader, const ck_expression *head, ck_sym
     return true;
 }
 
-static bool reject_bare_recipe(ck_reader *reader, const ck_expression *name)
+static void reject_bare_recipe(ck_reader *reader, const ck_expression *name)
 {
     ck_suggestion suggestion = {.word = name->text};
     for (int at = 0; at < reader->description->symbol_count; at++) {
@@ -202,7 +202,7 @@ static bool reject_bare_recipe(ck_reader *reader, const ck_expression *name)
         if (symbol->kind == CK_SYMBOL_RECIPE && ck_symbol_is_visible(symbol, name->place->layer))
             ck_suggestion_offer(&suggestion, symbol->name);
     }
-    return ck_reject(
+    (void)ck_reject(
         reader, name->place,
         "there is no recipe '%s' to replace, and a new one needs its parameters, as in \"%s(x)\"%s",
         name->text, name->text, ck_suggestion_text(reader->arena, &suggestion));
@@ -223,8 +223,10 @@ static bool find_recipe(ck_reader *reader, const ck_expression *head, ck_symbol 
                              old->parameter_count, head->count - 1);
         return !has_parameters || read_parameters(reader, head, old);
     }
-    if (!has_parameters && !old)
-        return reject_bare_recipe(reader, name);
+    if (!has_parameters && !old) {
+        reject_bare_recipe(reader, name);
+        return false;
+    }
     *recipe = ck_declare(reader, name->text, CK_SYMBOL_RECIPE, head->place);
     return *recipe && read_parameters(reader, head, *recipe);
 }
