@@ -138,6 +138,8 @@ void ck_begin_iterations(ck_emitter *emitter, const ck_layout *layout);
 void ck_end_iterations(ck_emitter *emitter, const ck_layout *layout);
 const char *ck_unit_digit(ck_emitter *emitter, const ck_digit *digit);
 const char *ck_place(ck_emitter *emitter, const ck_point *point, int axis);
+/* The part of the place that differs between a unit's registers. */
+const char *ck_register_place(ck_emitter *emitter, const ck_point *point, int axis);
 const char *ck_register(ck_emitter *emitter, const ck_layout *held, const ck_point *point);
 /* array[ck_register(...)] */
 const char *ck_at(ck_emitter *emitter, const char *array, const ck_layout *held, const ck_point *point);
@@ -195,6 +197,10 @@ void ck_sync_team(ck_emitter *emitter);
 const char *ck_scratch(ck_emitter *emitter, int64_t bytes);
 const char *ck_region_address(ck_emitter *emitter, const ck_region *region, const char *base,
                               const ck_point *point);
+/* For a `distance` that is constant once unrolled, and made of other digits than `start`. A unit then needs
+ * one register for many addresses. */
+const char *ck_region_address_beyond(ck_emitter *emitter, const ck_region *region, const char *base,
+                                     const ck_point *start, const ck_point *distance);
 /* NULL when the point always is. */
 const char *ck_is_in_region(ck_emitter *emitter, const ck_region *region, const ck_point *point);
 /* For a prepared value. */

@@ -25,7 +25,7 @@ static const ck_block *step_block(const loop *self)
     return self->plan->walked ? &self->plan->walked->body : &self->node->body;
 }
 
-/* The vendor's compiler cannot move a load out of a loop that has barriers. */
+/* The vendor's compiler cannot move a load out of a loop that has barriers, nor a guarded division. */
 static void hoist_scalars(const loop *self)
 {
     ck_emitter *emitter = self->emitter;
@@ -37,7 +37,8 @@ static void hoist_scalars(const loop *self)
             const ck_node_schedule *facts = ck_scheduled(emitter->schedule, operand);
             if (!operand->block || operand->axes || !facts->is_pure || ck_node_is_inside(operand, self->node))
                 continue;
-            if (facts->has_bound ? self->plan->walked && !skips_tests : facts->is_costly)
+            if (facts->has_bound ? self->plan->walked && !skips_tests
+                                 : facts->is_costly || self->plan->pipeline)
                 ck_scalar_value(emitter, operand);
         }
     }

@@ -89,6 +89,78 @@ static const char *elements_inside(ck_emitter *emitter, const ck_stage *stage, c
     return count;
 }
 
+/* Whether each index that follows an axis does so place by place, and stays in the tensor. */
+static bool is_plain_window(const ck_pass *pass, const ck_node *load)
+{
+    for (int at = 0; at < ck_access_rank(load); at++) {
+        const ck_node *index = load->operands[at];
+        if (index->axes &&
+            (!ck_access_is_within(pass, load, at) || load->tensor->dimensions[at].piece_count > 1))
+            return false;
+        int64_t step = 0;
+        CK_EACH_AXIS (axis, index->axes) {
+            if (!ck_index_step(index, axis, &step) || step != 1)
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Goes from the unit's first element by constants. Left to itself, the vendor's compiler would keep each
+ * copy's row in a register for the whole loop. */
+static ck_located locate_in_window(ck_emitter *emitter, const ck_node *load, const ck_point *point,
+                                   const char *is_wanted)
+{
+    ck_point first = ck_point_at(emitter, point->layout, "0");
+    ck_located found = ck_locate(emitter, load, &first);
+    const char *has_first = ck_both(emitter, is_wanted, found.guard);
+    found.guard = NULL;
+    CK_EACH_AXIS (axis, load->axes) {
+        const char *distance = ck_register_place(emitter, point, axis);
+        const ck_tile *tile = &emitter->tiles[axis];
+        if (ck_layout_span(point->layout, axis) > tile->least_count) {
+            const char *left = ck_let(emitter, CK_I32, "left",
+                                      ck_spell(emitter, "%s ? %s - %s : 0", has_first, tile->count,
+                                               ck_place(emitter, &first, axis)));
+            found.guard = ck_both(emitter, found.guard, ck_spell(emitter, "(%s < %s)", distance, left));
+        }
+        for (int at = 0; at < ck_access_rank(load); at++) {
+            const ck_piece *piece = &load->tensor->dimensions[at].pieces[0];
+            if (!(load->operands[at]->axes & ck_axis_bit(axis)) || piece->kind == CK_STRIDE_ZERO)
+                continue;
+            const char *stride =
+                piece->kind == CK_STRIDE_ONE
+                    ? "1"
+                    : ck_word(emitter, piece->stride_word, load->tensor->is_near ? CK_I32 : CK_I64,
+                              ck_spell(emitter, "%s_stride", load->tensor->name));
+            found.pointer = ck_spell(emitter, "(%s + (i64)%s * %s)", found.pointer, distance, stride);
+        }
+    }
+    if (!found.guard)
+        found.guard = has_first;
+    return found;
+}
+
+static ck_located locate_run(ck_emitter *emitter, const ck_node *load, const ck_point *point,
+                             const char *is_wanted)
+{
+    if (is_plain_window(emitter->pass, load))
+        return locate_in_window(emitter, load, point, is_wanted);
+    ck_located found = ck_locate(emitter, load, point);
+    found.guard = ck_both(emitter, is_wanted, found.guard);
+    return found;
+}
+
+static const char *run_address(ck_emitter *emitter, const ck_region *region, const char *base,
+                               const ck_point *point)
+{
+    ck_point first = ck_point_at(emitter, point->layout, "0");
+    ck_point distance = ck_origin(emitter);
+    CK_EACH_AXIS (axis, region->axes)
+        distance.places[axis] = ck_register_place(emitter, point, axis);
+    return ck_region_address_beyond(emitter, region, base, &first, &distance);
+}
+
 void ck_copy_stage(ck_emitter *emitter, const ck_stage *stage, const ck_copy_order *order)
 {
     const ck_node *load = stage->source;
@@ -100,24 +172,27 @@ void ck_copy_stage(ck_emitter *emitter, const ck_stage *stage, const ck_copy_ord
     const char *has_place =
         ck_both(emitter, ck_is_leader(emitter, layout), ck_is_in_region(emitter, region, &point));
     if (order->part)
-        has_place = ck_both(emitter, has_place, ck_spell(emitter, "(%s * %d / %d == %s)", point.index, order->parts, layout->registers, order->part));
+        has_place = ck_both(emitter, has_place,
+                            ck_spell(emitter, "(%s * %d / %d == %s)", point.index, order->parts,
+                                     layout->registers, order->part));
     ck_begin_if(emitter, has_place);
 
-    ck_located from = ck_locate(emitter, load, &point);
-    const char *guard = ck_both(emitter, order->is_wanted, from.guard);
+    ck_located from = locate_run(emitter, load, &point, order->is_wanted);
+    const char *guard = from.guard;
     const char *count = elements_inside(emitter, stage, &point, CK_VECTOR_BYTES / bytes);
     /* Places past the tile repeat its last, whose address need not be aligned. */
     if (guard && ck_layout_span(layout, region->inner_axis) > emitter->pass->axes[region->inner_axis].tile)
         from.pointer =
             ck_spell(emitter, "%s ? %s : %s", guard, from.pointer, ck_address(emitter, load->tensor));
-    const char *to = ck_region_address(emitter, region, order->base, &point);
+    const char *to = run_address(emitter, region, order->base, &point);
     ck_say(emitter, "copy_async(%s, %s, %s ? %s * %d : 0);", to, from.pointer, guard ? guard : "true", count,
            bytes);
     ck_end_if(emitter, has_place);
     ck_end(emitter);
 }
 
-static void copy_batch(ck_emitter *emitter, const ck_pipeline *pipeline, int batch, const char *slot, const char *first, ck_copy_order order)
+static void copy_batch(ck_emitter *emitter, const ck_pipeline *pipeline, int batch, const char *slot,
+                       const char *first, ck_copy_order order)
 {
     present saved = look_ahead(emitter, pipeline->loop, first);
     for (const ck_stage *stage = emitter->schedule->stages; stage; stage = stage->next) {
@@ -127,6 +202,15 @@ static void copy_batch(ck_emitter *emitter, const ck_pipeline *pipeline, int bat
         ck_copy_stage(emitter, stage, &order);
     }
     come_back(emitter, &saved);
+}
+
+static void copy_if_it_exists(ck_emitter *emitter, const ck_pipeline *pipeline, int batch, const char *slot,
+                              coming_step step)
+{
+    ck_begin(emitter, "if %s", step.exists);
+    copy_batch(emitter, pipeline, batch, slot, step.first, (ck_copy_order){0});
+    ck_end(emitter);
+    ck_say(emitter, "copies_commit();");
 }
 
 static const ck_stage *ring_stage_at(const ck_emitter *emitter, const ck_node *position)
@@ -145,8 +229,8 @@ bool ck_await_batch(ck_emitter *emitter, const ck_node *position)
     return stage;
 }
 
-/* Past the last step it copies no bytes of the present one. A branch would keep the copies from being mixed
- * with the matrix instructions. */
+/* Between a product's steps, a branch would keep the copies from being mixed with its instructions. So there,
+ * past the last step, they take no bytes of the present one. */
 void ck_refill(ck_emitter *emitter, const ck_node *position, const char *part, int parts)
 {
     const ck_stage *stage = ring_stage_at(emitter, position);
@@ -155,19 +239,23 @@ void ck_refill(ck_emitter *emitter, const ck_node *position, const char *part, i
     const ck_pipeline *pipeline = stage->pipeline;
     const ck_pipeline_state *state = state_of(emitter, pipeline);
     bool wraps = stage->batch == 0;
-    coming_step step = step_ahead(emitter, pipeline, ck_spell(emitter, "%d", pipeline->slots - wraps));
+    int batch = (wraps ? pipeline->batches : stage->batch) - 1;
+    const char *slot = wraps ? state->earlier_slot : state->slot;
+    int distance = pipeline->slots - wraps;
+    coming_step step = step_ahead(emitter, pipeline, ck_spell(emitter, "%d", distance));
+    if (!part) {
+        copy_if_it_exists(emitter, pipeline, batch, slot, step);
+        return;
+    }
     /* The only batch in flight is needed as soon as this product ends. */
     if (pipeline->batches * pipeline->slots == 2)
         parts = (int)ck_divide_up(parts, 2);
-    copy_batch(emitter, pipeline, (wraps ? pipeline->batches : stage->batch) - 1,
-               wraps ? state->earlier_slot : state->slot,
-               ck_spell(emitter, "%s ? %s : %s", step.exists, step.first,
-                        emitter->tiles[pipeline->loop->axis].first),
-               (ck_copy_order){.is_wanted = step.exists, .part = part, .parts = parts});
-    if (part)
-        ck_say(emitter, "if (%s == %d) copies_commit();", part, parts - 1);
-    else
-        ck_say(emitter, "copies_commit();");
+    const char *first = emitter->tiles[pipeline->loop->axis].first;
+    if (distance > 0)
+        first = ck_spell(emitter, "%s ? %s : %s", step.exists, step.first, first);
+    copy_batch(emitter, pipeline, batch, slot, first,
+               (ck_copy_order){.is_wanted = distance > 0 ? step.exists : NULL, .part = part, .parts = parts});
+    ck_say(emitter, "if (%s == %d) copies_commit();", part, parts - 1);
 }
 
 /* Without a position, for all of the pipeline's. */
@@ -225,10 +313,7 @@ static void fill_ring(ck_emitter *emitter, const ck_pipeline *pipeline)
     for (int batch = 0; batch < pipeline->batches; batch++) {
         if (batch > 0 && batch == pipeline->batches - 1)
             ck_say(emitter, "if (%s == %d) break;", slot, last);
-        ck_begin(emitter, "if %s", step.exists);
-        copy_batch(emitter, pipeline, batch, slot, step.first, (ck_copy_order){0});
-        ck_end(emitter);
-        ck_say(emitter, "copies_commit();");
+        copy_if_it_exists(emitter, pipeline, batch, slot, step);
     }
     ck_end(emitter);
 }

@@ -67,6 +67,18 @@ const char *ck_unit_digit(ck_emitter *emitter, const ck_digit *digit)
                     scaled_digit(emitter, "unit", emitter->schedule->team_units, digit, 1));
 }
 
+const char *ck_register_place(ck_emitter *emitter, const ck_point *point, int axis)
+{
+    const char *place = NULL;
+    CK_EACH_DIGIT (digit, point->layout) {
+        if (digit->axis == axis && digit->owner == CK_OWNER_REGISTER)
+            place =
+                plus(emitter, place,
+                     scaled_digit(emitter, point->index, point->layout->registers, digit, digit->place_step));
+    }
+    return as_operand(emitter, place);
+}
+
 const char *ck_place(ck_emitter *emitter, const ck_point *point, int axis)
 {
     if (point->places[axis])
@@ -88,14 +100,12 @@ const char *ck_place(ck_emitter *emitter, const ck_point *point, int axis)
             of_loop =
                 plus(emitter, of_loop, scaled_digit(emitter, emitter->iteration, rounds, counted, scale));
         } else {
-            int count = point->layout->registers;
-            of_register =
-                plus(emitter, of_register, scaled_digit(emitter, point->index, count, digit, scale));
+            of_register = ck_register_place(emitter, point, axis);
         }
     }
     /* What is constant once unrolled comes last, where it can become an instruction's offset. */
     const char *place = plus(emitter, of_unit ? ck_spell(emitter, "(i32)(%s)", of_unit) : NULL, of_loop);
-    return as_operand(emitter, plus(emitter, place, of_register ? as_operand(emitter, of_register) : NULL));
+    return as_operand(emitter, plus(emitter, place, of_register));
 }
 
 const char *ck_register(ck_emitter *emitter, const ck_layout *held, const ck_point *point)

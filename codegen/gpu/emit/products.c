@@ -74,59 +74,69 @@ static void multiply_by_units(ck_emitter *emitter, const ck_product *product, co
         ck_end(emitter);
 }
 
-/* The first row or column of one of the plane's blocks. */
-static const char *block_start(ck_emitter *emitter, const ck_product *product, int side, const char *block)
+/* A place in an operand: across its rows or columns, and along the summed axis. */
+typedef struct {
+    const char *across;
+    const char *along;
+} spot;
+
+/* One block of one of a plane's operands, by one step of the summed axis. */
+typedef struct {
+    const ck_product *product;
+    int side;
+    const char *block;
+    const char *step;
+} fragment;
+
+/* `own` is the lane's place in any block, and `fixed` is added to it in all lanes. */
+static const char *fragment_address(ck_emitter *emitter, const fragment *piece, spot own, int fixed)
 {
+    const ck_product *product = piece->product;
     const ck_fragments *shape = &product->shape;
+    const ck_stage *stage = product->stages[piece->side];
     const ck_target *target = emitter->pass->target;
-    if (side == 0)
-        return ck_spell(emitter, "(%s * %d + unit / %d %% %d) * 16", block, shape->row_planes,
-                        target->plane_dim, shape->row_planes);
-    return ck_spell(emitter, "(%s * %d + unit / %d) * %d", block, shape->column_planes,
-                    target->plane_dim * shape->row_planes, ck_block_columns(target));
+    bool is_left = piece->side == 0;
+    int axis = is_left ? shape->row_axis : shape->column_axis;
+    int planes = is_left ? shape->row_planes : shape->column_planes;
+    int size = is_left ? 16 : ck_block_columns(target);
+
+    ck_point start = ck_origin(emitter);
+    start.places[axis] =
+        ck_spell(emitter, "(unit / %d %% %d * %d + %s)",
+                 target->plane_dim * (is_left ? 1 : shape->row_planes), planes, size, own.across);
+    start.places[product->sum_axis] = ck_spell(emitter, "(%s)", own.along);
+    ck_point distance = ck_origin(emitter);
+    distance.places[axis] = ck_spell(emitter, "(%s * %d + %d)", piece->block, planes * size, fixed);
+    distance.places[product->sum_axis] = ck_spell(
+        emitter, "(%s * %d)", piece->step, ck_step_bytes(target) / ck_dtypes[stage->region.type].bytes);
+    return ck_region_address_beyond(emitter, &stage->region, ck_stage_address(emitter, stage), &start,
+                                    &distance);
 }
 
-static const char *operand_address(ck_emitter *emitter, const ck_product *product, int side,
-                                   const char *across, const char *along)
+/* As four 8 x 8 matrices, in the order that plane_product takes them. */
+static void load_matrices(ck_emitter *emitter, const fragment *piece, const char *to)
 {
-    const ck_stage *stage = product->stages[side];
-    ck_point point = ck_origin(emitter);
-    point.places[side == 0 ? product->shape.row_axis : product->shape.column_axis] = across;
-    point.places[product->sum_axis] = along;
-    return ck_region_address(emitter, &stage->region, ck_stage_address(emitter, stage), &point);
-}
-
-/* Loads 16 rows or columns, by one step of the summed axis, as four 8 x 8 matrices in the order that
- * plane_product takes them. */
-static void load_matrices(ck_emitter *emitter, const ck_product *product, int side, const char *to,
-                          const char *first, const char *step)
-{
-    const ck_region *region = &product->stages[side]->region;
-    bool is_transposed = region->row_axis == product->sum_axis;
+    const ck_region *region = &piece->product->stages[piece->side]->region;
+    bool is_transposed = region->row_axis == piece->product->sum_axis;
     int half_step = CK_MATRIX_STEP_BYTES / 2 / ck_dtypes[region->type].bytes;
     const char *halves[] = {"lane / 8 % 2", "lane / 16"};
-    const char *across =
-        ck_spell(emitter, "(%s + %s * 8%s)", first, halves[side], is_transposed ? "" : " + lane % 8");
-    const char *along = ck_spell(emitter, "((%s * 2 + %s) * %d%s)", step, halves[!side], half_step,
-                                 is_transposed ? " + lane % 8" : "");
+    spot own = {
+        ck_spell(emitter, "%s * 8%s", halves[piece->side], is_transposed ? "" : " + lane % 8"),
+        ck_spell(emitter, "%s * %d%s", halves[!piece->side], half_step, is_transposed ? " + lane % 8" : "")};
     ck_say(emitter, "load_matrices<%s>(%s, %s);", is_transposed ? "true" : "false", to,
-           operand_address(emitter, product, side, across, along));
+           fragment_address(emitter, piece, own, 0));
 }
 
 /* For wide_product, 16 bytes of one row or of two columns. A block's two halves take its columns in turns of
  * four, which leaves each lane the sums of eight neighbours. */
-static void load_vectors(ck_emitter *emitter, const ck_product *product, int side, const char *to,
-                         const char *first, const char *step)
+static void load_vectors(ck_emitter *emitter, const fragment *piece, const char *to)
 {
-    int run = CK_VECTOR_BYTES / ck_dtypes[product->operands[side]->type].bytes;
-    const char *along = ck_spell(emitter, "((%s * 4 + lane / 16) * %d)", step, run);
-    for (int half = 0; half <= side; half++) {
-        const char *across =
-            side == 0 ? ck_spell(emitter, "(%s + lane %% 16)", first)
-                      : ck_spell(emitter, "(%s + lane / 4 %% 4 * 8 + lane %% 4 + %d)", first, 4 * half);
+    int run = CK_VECTOR_BYTES / ck_dtypes[piece->product->operands[0]->type].bytes;
+    spot own = {piece->side == 0 ? "lane % 16" : "lane / 4 % 4 * 8 + lane % 4",
+                ck_spell(emitter, "lane / 16 * %d", run)};
+    for (int half = 0; half <= piece->side; half++)
         ck_say(emitter, "load_shared_vector<4>(%s + %d, %s);", to, 4 * half,
-               operand_address(emitter, product, side, across, along));
-    }
+               fragment_address(emitter, piece, own, 4 * half));
 }
 
 /* Gives an array of all the plane's blocks on one side, or of the one block that is named. */
@@ -137,9 +147,9 @@ static const char *load_blocks(ck_emitter *emitter, const ck_product *product, i
     int words = is_wide && side == 1 ? 8 : 4;
     const char *array = ck_array(emitter, CK_U32, side == 0 ? "left" : "right", words * blocks, NULL);
     const char *block = ck_begin_count(emitter, "block", blocks, 1);
-    (is_wide ? load_vectors : load_matrices)(emitter, product, side,
-                                             ck_spell(emitter, "%s + %s * %d", array, block, words),
-                                             block_start(emitter, product, side, only ? only : block), step);
+    fragment piece = {product, side, only ? only : block, step};
+    (is_wide ? load_vectors : load_matrices)(emitter, &piece,
+                                             ck_spell(emitter, "%s + %s * %d", array, block, words));
     ck_end(emitter);
     return array;
 }
@@ -168,6 +178,10 @@ static void multiply_by_planes(ck_emitter *emitter, const ck_product *product, c
     int column_blocks = shape->columns / (ck_block_columns(target) * shape->column_planes);
     int steps = product->depth * ck_dtypes[product->operands[0]->type].bytes / ck_step_bytes(target);
     const char *left = ck_left_registers(emitter, product);
+    /* The branch round these copies also ends the arithmetic that made the operand. Mixed with the product,
+     * it would hold its wide results in registers that a large tile does not have. */
+    if (left)
+        ck_refill(emitter, product->node, NULL, 1);
 
     const char *step = ck_begin_count(emitter, "step", steps, 1);
     int words_a_block = left ? 4 * steps : 4;
@@ -181,7 +195,8 @@ static void multiply_by_planes(ck_emitter *emitter, const ck_product *product, c
                    ck_spell(emitter, "%s + %s * %d", left, row, words_a_block), right);
     ck_end(emitter);
     ck_end(emitter);
-    ck_refill(emitter, product->node, step, steps);
+    if (!product->left_layout)
+        ck_refill(emitter, product->node, step, steps);
     ck_end(emitter);
 }
 

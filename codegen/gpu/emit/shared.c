@@ -43,6 +43,24 @@ const char *ck_region_address(ck_emitter *emitter, const ck_region *region, cons
                     region->extents[region->row_axis] * width, row, width, byte, width, swizzle);
 }
 
+const char *ck_region_address_beyond(ck_emitter *emitter, const ck_region *region, const char *base,
+                                     const ck_point *start, const ck_point *distance)
+{
+    /* Where the two share no bits, the swizzle of their sum is the exclusive or of their swizzles. */
+    if (region->is_swizzled && ck_is_power_of_two(emitter->schedule->team_units)) {
+        const char *own = ck_region_address(emitter, region, "0", start);
+        const char *fixed =
+            ck_let(emitter, CK_U32, "offset", ck_region_address(emitter, region, "0", distance));
+        return ck_spell(emitter, "(%s + (%s ^ %s %% %d) + %s / %d * %d)", base, own, fixed, region->row_bytes,
+                        fixed, region->row_bytes, region->row_bytes);
+    }
+    ck_point sum = ck_origin(emitter);
+    CK_EACH_AXIS (axis, region->axes)
+        sum.places[axis] =
+            ck_spell(emitter, "(%s + %s)", ck_place(emitter, start, axis), ck_place(emitter, distance, axis));
+    return ck_region_address(emitter, region, base, &sum);
+}
+
 const char *ck_is_in_region(ck_emitter *emitter, const ck_region *region, const ck_point *point)
 {
     const char *test = NULL;

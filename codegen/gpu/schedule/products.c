@@ -143,7 +143,8 @@ static bool feeds_a_product(const ck_schedule *schedule, const ck_product *produ
     return !ck_scheduled(schedule, product->operands[0])->is_pure;
 }
 
-/* Planes take squarish blocks, which load the least; but whole rows in a chain of products. */
+/* Planes take squarish blocks, which load the least; but whole rows in a chain of products. Planes that a
+ * small tile has no use for repeat the others' work, since padding for them would take shared memory. */
 static ck_fragments plane_shape(const ck_schedule *schedule, const ck_product *product)
 {
     ck_fragments shape = product->shape;
@@ -152,20 +153,20 @@ static ck_fragments plane_shape(const ck_schedule *schedule, const ck_product *p
     int64_t row_weight = feeds_a_product(schedule, product) ? 64 : 1;
     int block_columns = ck_block_columns(schedule->pass->target);
     int64_t least_cost = INT64_MAX;
-    for (int row_planes = 1; row_planes <= schedule->planes; row_planes++) {
-        if (schedule->planes % row_planes != 0)
-            continue;
-        int column_planes = schedule->planes / row_planes;
-        int64_t row_blocks = ck_divide_up(rows, INT64_C(16) * row_planes);
-        int64_t column_blocks = ck_divide_up(columns, (int64_t)block_columns * column_planes);
-        int64_t cost = (row_blocks + 1) * column_blocks * block_columns / 16 + row_weight * row_blocks;
-        if (cost > least_cost)
-            continue;
-        least_cost = cost;
-        shape.row_planes = row_planes;
-        shape.column_planes = column_planes;
-        shape.rows = (int)row_blocks * 16 * row_planes;
-        shape.columns = (int)column_blocks * block_columns * column_planes;
+    for (int planes = 1; planes <= schedule->planes; planes++) {
+        for (int row_planes = planes; row_planes >= 1 && schedule->planes % planes == 0; row_planes--) {
+            int column_planes = planes / row_planes;
+            int64_t row_blocks = ck_divide_up(rows, INT64_C(16) * row_planes);
+            int64_t column_blocks = ck_divide_up(columns, (int64_t)block_columns * column_planes);
+            int64_t cost = (row_blocks + 1) * column_blocks * block_columns / 16 + row_weight * row_blocks;
+            if (planes % row_planes != 0 || cost >= least_cost)
+                continue;
+            least_cost = cost;
+            shape.row_planes = row_planes;
+            shape.column_planes = column_planes;
+            shape.rows = (int)row_blocks * 16 * row_planes;
+            shape.columns = (int)column_blocks * block_columns * column_planes;
+        }
     }
     return shape;
 }
