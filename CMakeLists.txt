@@ -73,6 +73,7 @@ if(CUBEK_HAVE_CUDA)
     PRIVATE CK_NVRTC_SONAME="${CUBEK_NVRTC_SONAME}" CK_NVRTC_FOLDER="${CUBEK_NVRTC_FOLDER}")
 endif()
 
+add_subdirectory(server)
 add_subdirectory(clients)
 
 enable_testing()

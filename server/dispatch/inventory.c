@@ -60,6 +60,20 @@ static void read_toolchains(void)
         if (!toolchain->is_present)
             add_problem("compiler", toolchain->why_absent.message);
     }
+    ck_text_append(&ck_inventory.target_outcomes, rest.data, rest.bytes);
+}
+
+bool ck_inventory_can_compile(const ck_target *target, ck_error *error)
+{
+    const ck_listed_toolchain *toolchain = &ck_inventory.toolchains[ck_toolchain_of(target)];
+    if (!toolchain->is_present) {
+        *error = toolchain->why_absent;
+        return false;
+    }
+    ck_bytes rest = {ck_inventory.target_outcomes.data, ck_inventory.target_outcomes.length};
+    for (const ck_target *earlier = ck_targets; earlier < target; earlier++)
+        ck_wire_take(&rest);
+    return ck_wire_take_outcome(&rest, error);
 }
 
 static void add_device(const ck_device_info *info)
@@ -161,6 +175,7 @@ void ck_inventory_release(void)
     for (int at = 0; at < PROBE_COUNT; at++)
         ck_text_release(&probes[at].answer);
     free(ck_inventory.devices);
+    ck_text_release(&ck_inventory.target_outcomes);
     ck_text_release(&ck_inventory.problems);
     ck_inventory = (ck_machine){0};
 }
@@ -184,9 +199,10 @@ static int preference(const ck_listed_device *device)
     ck_toolchain toolchain = device->info.toolchain;
     if (toolchain == CK_TOOLCHAIN_CPU)
         return 1;
-    if (!ck_inventory.toolchains[toolchain].is_present)
-        return 0;
-    return toolchain == CK_TOOLCHAIN_SIMULATOR ? 2 : 3;
+    if (toolchain == CK_TOOLCHAIN_SIMULATOR)
+        return ck_inventory.toolchains[toolchain].is_present ? 2 : 0;
+    ck_error unused;
+    return ck_inventory_can_compile(device->target, &unused) ? 3 : 0;
 }
 
 ck_listed_device *ck_inventory_choose(void)

@@ -28,6 +28,7 @@ typedef struct {
     ck_listed_device *devices; /* GPUs, then simulators, then the CPU */
     int device_count;
     ck_listed_toolchain toolchains[CK_TOOLCHAIN_COUNT];
+    ck_text target_outcomes; /* for each of ck_targets, whether its compiler is new enough */
     ck_text problems; /* JSON objects with commas between them */
 } ck_machine;
 
@@ -40,6 +41,9 @@ void ck_inventory_release(void);
 
 /* NULL, as `not_found` at /device. */
 ck_listed_device *ck_inventory_find(const char *id, ck_error *error);
+
+/* Whether a compiler for the real chip is installed, and new enough. */
+bool ck_inventory_can_compile(const ck_target *target, ck_error *error);
 
 /* The least busy device of the best kind that has a compiler. */
 ck_listed_device *ck_inventory_choose(void);

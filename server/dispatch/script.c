@@ -40,7 +40,8 @@ ck_buffer *ck_script_make_buffer(ck_script *script, int64_t bytes, const ck_view
     ck_buffer *buffer = ck_buffer_create(script->tenant, bytes, view, error);
     if (!buffer)
         return NULL;
-    ck_script_use(script, buffer, CK_MAKES);
+    ck_script_use(script, buffer, view ? CK_MAKES : CK_FILLS);
+    script->made_bytes += bytes;
     buffer->references--;
     return buffer;
 }
@@ -53,10 +54,10 @@ ck_instruction *ck_script_add(ck_script *script, ck_command command)
     return script->last = instruction;
 }
 
-void ck_script_zero(ck_script *script, const ck_buffer *buffer)
+void ck_script_zero(ck_script *script, ck_device_place place, int64_t bytes)
 {
-    if (buffer->bytes > 0)
-        ck_script_add(script, (ck_command){.kind = CK_COMMAND_ZERO, .place = ck_buffer_place(buffer, 0), .bytes = buffer->bytes});
+    if (bytes > 0)
+        ck_script_add(script, (ck_command){.kind = CK_COMMAND_ZERO, .place = place, .bytes = bytes});
 }
 
 void ck_script_copy(ck_script *script, ck_device_place to, ck_device_place from, int64_t bytes)
@@ -70,7 +71,9 @@ static void add_transfer(ck_script *script, ck_command command, ck_host_place ho
 {
     if (command.bytes == 0)
         return;
-    command.has_descriptor = host.descriptor >= 0;
+    /* The socket carries a few bytes faster than the worker maps them. */
+    bool is_small = host.memory && ck_max(command.bytes, ck_command_destination_bytes(&command)) <= CK_BLOCK_MOST_HEAP_BYTES;
+    command.has_descriptor = host.descriptor >= 0 && !is_small;
     command.file_offset = host.offset + skipped_bytes;
     ck_instruction *instruction = ck_script_add(script, command);
     if (command.has_descriptor) {
@@ -84,14 +87,9 @@ static void add_transfer(ck_script *script, ck_command command, ck_host_place ho
     }
 }
 
-void ck_script_write(ck_script *script, ck_device_place to, ck_host_place from, int64_t bytes)
+void ck_script_write(ck_script *script, ck_device_place to, ck_host_place from, int64_t skipped_bytes, int64_t bytes)
 {
-    add_transfer(script, (ck_command){.kind = CK_COMMAND_WRITE, .place = to, .bytes = bytes}, from, 0);
-}
-
-void ck_script_read(ck_script *script, ck_host_place to, ck_device_place from, int64_t bytes)
-{
-    add_transfer(script, (ck_command){.kind = CK_COMMAND_READ, .place = from, .bytes = bytes}, to, 0);
+    add_transfer(script, (ck_command){.kind = CK_COMMAND_WRITE, .place = to, .bytes = bytes}, from, skipped_bytes);
 }
 
 /* A transfer of the part of the storage that the view reaches. Gives where that part starts. */

@@ -38,6 +38,7 @@ typedef struct ck_script {
     ck_instruction *last;
     int descriptor_count;
     int64_t launch_count;
+    int64_t made_bytes;
 } ck_script;
 
 /* With one reference. */
@@ -54,16 +55,16 @@ static inline bool ck_use_has(const ck_use *use, int access)
 /* The calls below do not say what they touch: this does, in the order of the commands. */
 void ck_script_use(ck_script *script, ck_buffer *buffer, int access);
 
-/* As ck_buffer_create, but only the script holds it, and must fill it before it reads it. */
+/* As ck_buffer_create, but only the script holds it, and must fill it before it reads it. One with a view is
+ * for a client, and is of no use if the script fails; one without is a temporary. */
 ck_buffer *ck_script_make_buffer(ck_script *script, int64_t bytes, const ck_view *view, ck_error *error);
 
 ck_instruction *ck_script_add(ck_script *script, ck_command command);
-void ck_script_zero(ck_script *script, const ck_buffer *buffer);
+void ck_script_zero(ck_script *script, ck_device_place place, int64_t bytes);
 void ck_script_copy(ck_script *script, ck_device_place to, ck_device_place from, int64_t bytes);
 
-/* The host's side must last until the job is done. These two move bytes as they lie. */
-void ck_script_write(ck_script *script, ck_device_place to, ck_host_place from, int64_t bytes);
-void ck_script_read(ck_script *script, ck_host_place to, ck_device_place from, int64_t bytes);
+/* The host's side must last until the job is done. This moves bytes as they lie, less the first few. */
+void ck_script_write(ck_script *script, ck_device_place to, ck_host_place from, int64_t skipped_bytes, int64_t bytes);
 
 /* These take the start of the view's storage on one side, and have its elements in row-major order on the
  * other. */

@@ -12,16 +12,16 @@ enum {
     MOST_BYTES_FREED_ON_LOOP = 1 << 20
 };
 
-bool ck_block_create(ck_block *block, int64_t bytes, bool must_share, ck_error *error)
+bool ck_block_create(ck_block *block, int64_t bytes, ck_error *error)
 {
-    if (bytes <= CK_BLOCK_MOST_HEAP_BYTES && !must_share) {
+    if (bytes <= CK_BLOCK_MOST_HEAP_BYTES) {
         *block = (ck_block){.data = ck_allocate((size_t)bytes), .bytes = bytes};
         return true;
     }
     int descriptor = memfd_create("cubek-tensor", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *data = MAP_FAILED;
     if (descriptor >= 0 && ftruncate(descriptor, bytes) == 0 && fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK) == 0)
-        data = bytes ? mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : NULL;
+        data = mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (data == MAP_FAILED) {
         ck_error_set(error, CK_ERROR_LIMIT, (ck_location){0}, "the host has no room for %lld bytes: %m", (long long)bytes);
         if (descriptor >= 0)

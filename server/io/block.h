@@ -17,7 +17,7 @@ typedef struct {
 } ck_block;
 
 /* Any thread may call. */
-bool ck_block_create(ck_block *block, int64_t bytes, bool must_share, ck_error *error);
+bool ck_block_create(ck_block *block, int64_t bytes, ck_error *error);
 
 /* For the loop's thread. Giving pages back takes time, so a pool thread does it for large blocks. */
 void ck_block_release(ck_block *block);
@@ -25,7 +25,7 @@ void ck_block_release(ck_block *block);
 /* The same for a descriptor that may be the last hold on much memory, or on a client's slow file. */
 void ck_close_off_loop(int descriptor);
 
-/* Where a transfer's bytes are: in a file that the worker maps if `descriptor` is not -1, else at `memory`. */
+/* Where a transfer's bytes are: in a file unless `descriptor` is -1, and at `memory` unless that is NULL. */
 typedef struct {
     void *memory;
     int descriptor;

@@ -111,7 +111,7 @@ void ck_child_send(ck_child *child, ck_text *message, ck_descriptors *descriptor
     uint64_t bytes = message->length;
     uint64_t padding = 0;
     if (descriptors)
-        ck_stream_send_descriptors(child->stream, descriptors, true);
+        ck_stream_send_descriptors(child->stream, descriptors);
     ck_stream_send(child->stream, &bytes, sizeof bytes);
     ck_stream_send_text(child->stream, message);
     ck_stream_send(child->stream, &padding, sizeof padding);

@@ -12,9 +12,7 @@ enum {
     READ_BYTES = 256 << 10,
     MOST_COPIED_BYTES = 64 << 10, /* anything longer becomes a chunk of its own */
     MOST_IDLE_INPUT_BYTES = 4 << 10,
-    MOST_BYTES_PER_FLUSH = 1 << 20,
-    /* What an unsent descriptor counts as, so that the limit on unsent replies bounds them too. */
-    DESCRIPTOR_WEIGHT_BYTES = 1 << 20
+    MOST_BYTES_PER_FLUSH = 1 << 20
 };
 
 /* Holds text or a block. */
@@ -23,7 +21,6 @@ typedef struct ck_chunk {
     ck_block block;
     size_t sent_bytes;
     ck_descriptors descriptors;
-    bool are_borrowed;
     TAILQ_ENTRY(ck_chunk) link;
 } chunk;
 
@@ -63,16 +60,10 @@ ck_stream *ck_stream_open(int socket, ck_task *task)
     return stream;
 }
 
-static void drop_descriptors(ck_stream *stream, chunk *part)
-{
-    stream->unsent_bytes -= (int64_t)part->descriptors.count * DESCRIPTOR_WEIGHT_BYTES;
-    ck_descriptors_clear(&part->descriptors, part->are_borrowed ? NULL : ck_close_off_loop);
-}
-
 static void drop_chunk(ck_stream *stream, chunk *part)
 {
     TAILQ_REMOVE(&stream->outbox, part, link);
-    drop_descriptors(stream, part);
+    ck_descriptors_clear(&part->descriptors, NULL);
     ck_text_release(&part->text);
     ck_block_release(&part->block);
     free(part);
@@ -214,14 +205,12 @@ void ck_stream_send_block(ck_stream *stream, ck_block *block)
     *block = (ck_block){0};
 }
 
-void ck_stream_send_descriptors(ck_stream *stream, ck_descriptors *descriptors, bool are_borrowed)
+void ck_stream_send_descriptors(ck_stream *stream, ck_descriptors *descriptors)
 {
     if (descriptors->count == 0)
         return;
     chunk *part = add_chunk(stream);
     part->descriptors = *descriptors;
-    part->are_borrowed = are_borrowed;
-    stream->unsent_bytes += (int64_t)descriptors->count * DESCRIPTOR_WEIGHT_BYTES;
     *descriptors = (ck_descriptors){0};
 }
 
@@ -239,7 +228,7 @@ static void write_chunks(ck_stream *stream)
         }
         if (sent < 0)
             return;
-        drop_descriptors(stream, part);
+        ck_descriptors_clear(&part->descriptors, NULL);
         written += sent;
         stream->unsent_bytes -= sent;
         part->sent_bytes += (size_t)sent;

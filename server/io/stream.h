@@ -55,9 +55,9 @@ void ck_stream_send(ck_stream *stream, const void *data, size_t bytes);
 void ck_stream_send_text(ck_stream *stream, ck_text *text);
 void ck_stream_send_block(ck_stream *stream, ck_block *block);
 
-/* Descriptors go with the next bytes queued, and the queue is left empty. Borrowed ones must stay open until
+/* Descriptors go with the next bytes queued, and the queue is left empty. They must stay open until
  * they are sent or the stream is closed. */
-void ck_stream_send_descriptors(ck_stream *stream, ck_descriptors *descriptors, bool are_borrowed);
+void ck_stream_send_descriptors(ck_stream *stream, ck_descriptors *descriptors);
 
 /* Writes what the socket will take, and says which events to wake for. Each run of the task ends with it. */
 void ck_stream_flush(ck_stream *stream, bool wants_input);

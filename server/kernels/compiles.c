@@ -1,6 +1,7 @@
 #include "server/kernels/compiles.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "server/counters.h"
 #include "server/io/child.h"
@@ -174,7 +175,7 @@ static void assign_orders(ck_task *task)
 
 void ck_compiles_start(void)
 {
-    int64_t cores = ck_max(uv_available_parallelism(), 2);
+    int64_t cores = ck_max(sysconf(_SC_NPROCESSORS_ONLN), 2);
     usual_workers = ck_min(ck_min(ck_limits.compile_workers, cores), MOST_WORKERS / 2);
 }
 

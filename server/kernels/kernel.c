@@ -155,9 +155,16 @@ ck_kernel *ck_kernel_acquire(const ck_kernel_wish *wish, ck_waiter *waiter, ck_e
     char **found = ck_table_find(&by_key, key.hex);
     ck_kernel *kernel = found ? CK_CONTAINER(found, ck_kernel, table_key) : add_kernel(wish, &key);
     kernel->references++;
-    if (kernel->state != CK_KERNEL_READY)
-        ck_waiter_wait(waiter, &kernel->waiters);
+    ck_kernel_await(kernel, waiter);
     return kernel;
+}
+
+bool ck_kernel_await(ck_kernel *kernel, ck_waiter *waiter)
+{
+    if (kernel->state == CK_KERNEL_READY || kernel->state == CK_KERNEL_FAILED)
+        return false;
+    ck_waiter_wait(waiter, &kernel->waiters);
+    return true;
 }
 
 const char *ck_kernel_take_origin(ck_kernel *kernel)

@@ -42,6 +42,9 @@ typedef struct {
 /* With a reference. Unless it is ready, the waiter waits for it. NULL if there is no such compiler. */
 ck_kernel *ck_kernel_acquire(const ck_kernel_wish *wish, ck_waiter *waiter, ck_error *error);
 
+/* Whether it is still on its way; if so, the waiter waits for it. */
+bool ck_kernel_await(ck_kernel *kernel, ck_waiter *waiter);
+
 /* "compiled" or "disk" for the first who asks, and then "memory". */
 const char *ck_kernel_take_origin(ck_kernel *kernel);
 

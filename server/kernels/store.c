@@ -43,7 +43,8 @@ static void run_errand(void *context)
 static void on_errand_done(void *context)
 {
     errand *finished = context;
-    note_problem();
+    if (the_cache)
+        note_problem();
     TAILQ_REMOVE(&errands, finished, link);
     if (!TAILQ_EMPTY(&errands))
         ck_offload(run_errand, on_errand_done, TAILQ_FIRST(&errands));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "codegen/bind/facts.h"
 #include "server/kernels/store.h"
 #include "server/limits.h"
 
@@ -36,6 +37,31 @@ ck_key ck_tuning_key(const ck_known_description *description, const ck_binding *
         ck_hasher_add(&hasher, powers, (size_t)view->rank);
     }
     return ck_hasher_finish(&hasher);
+}
+
+ck_facts ck_tuning_narrow(ck_arena *arena, const ck_description *description, ck_facts facts,
+                          const cJSON *winner)
+{
+    bool is_index = cJSON_IsNumber(winner) && winner->valueint >= 0 && winner->valueint < CK_MAX_ALTERNATIVES;
+    uint32_t chosen = is_index ? UINT32_C(1) << winner->valueint : 0;
+    ck_launch_facts decoded = ck_facts_decode(arena, description, facts);
+    for (int at = 0; at < decoded.passes.count; at++) {
+        ck_pass_facts *pass = &decoded.passes.running[at];
+        if ((pass->alternatives & chosen) != chosen)
+            continue;
+        pass->schedule_count -= __builtin_popcount(pass->alternatives & ~chosen);
+        pass->alternatives = chosen;
+    }
+    return ck_facts_encode(arena, description, &decoded);
+}
+
+uint32_t ck_tuning_alternatives(ck_facts facts)
+{
+    ck_pass_list passes = ck_facts_decode_passes(facts);
+    uint32_t alternatives = 0;
+    for (int at = 0; at < passes.count; at++)
+        alternatives |= passes.running[at].alternatives;
+    return alternatives;
 }
 
 static tuning *find(const ck_user *user, const char *key)

@@ -11,6 +11,14 @@ void ck_tunings_load(void (*done)(void));
 /* For a binding made with no schedule. Sizes count only to their power of two. */
 ck_key ck_tuning_key(const ck_known_description *description, const ck_binding *binding, const ck_listed_device *device);
 
+/* Facts made with no schedule, narrowed to a winner that is an index or "top-level". A pass to which that
+ * index does not apply keeps its own list. */
+ck_facts ck_tuning_narrow(ck_arena *arena, const ck_description *description, ck_facts facts,
+                          const cJSON *winner);
+
+/* Bit n: schedule n of some pass applies. */
+uint32_t ck_tuning_alternatives(ck_facts facts);
+
 /* NULL for none. Valid until the next call below. */
 const cJSON *ck_tuning_find(const ck_user *user, const ck_key *key);
 

@@ -67,14 +67,10 @@ static void on_dropped(ck_holding *holding)
     ck_buffer_unreference(CK_CONTAINER(holding, ck_buffer, holding));
 }
 
-ck_names ck_buffer_names(void)
-{
-    return (ck_names){.on_dropped = on_dropped};
-}
-
 void ck_buffer_hold(ck_buffer *buffer, ck_names *names, const char *local_name)
 {
     buffer->references++;
+    buffer->holding.on_dropped = on_dropped;
     ck_names_add(names, &buffer->holding, local_name);
 }
 
@@ -130,5 +126,7 @@ void ck_buffer_write_json(ck_text *text, const ck_buffer *buffer, const ck_view 
     write_reference(text, buffer);
     ck_text_add(text, ",");
     ck_view_write_json(text, view);
-    ck_text_add(text, "}");
+    ck_text_add(text, ",\"device\":\"");
+    ck_text_add(text, ck_buffer_device(buffer)->info.id);
+    ck_text_add(text, "\"}");
 }

@@ -28,13 +28,15 @@ typedef struct ck_buffer {
 ck_buffer *ck_buffer_create(ck_tenant *tenant, int64_t bytes, const ck_view *view, ck_error *error);
 void ck_buffer_unreference(ck_buffer *buffer);
 
+static inline ck_listed_device *ck_buffer_device(const ck_buffer *buffer)
+{
+    return buffer->tenant->pool.device;
+}
+
 ck_device_place ck_buffer_place(const ck_buffer *buffer, int64_t offset);
 
 /* Whether its contents may be read by a worker of this generation. */
 bool ck_buffer_check(const ck_buffer *buffer, uint64_t generation, ck_error *error);
-
-/* A connection's table of buffers. */
-ck_names ck_buffer_names(void);
 
 /* Both take a reference. The shared name must be free. */
 void ck_buffer_hold(ck_buffer *buffer, ck_names *names, const char *local_name);

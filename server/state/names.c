@@ -27,7 +27,9 @@ static ck_holding *find_by_name(const ck_names *names, const char *name)
 
 void ck_names_add(ck_names *names, ck_holding *holding, const char *name)
 {
-    *holding = (ck_holding){.owner = names, .id = ++last_id, .id_key = holding->digits};
+    holding->owner = names;
+    holding->id = ++last_id;
+    holding->id_key = holding->digits;
     snprintf(holding->digits, sizeof holding->digits, "%lld", (long long)holding->id);
     ck_table_add(&names->by_id, &holding->id_key);
     if (!name)
@@ -84,7 +86,7 @@ void ck_holding_drop(ck_holding *holding)
     remove_name(holding);
     ck_table_remove(&names->by_id, &holding->id_key);
     holding->owner = NULL;
-    names->on_dropped(holding);
+    holding->on_dropped(holding);
 }
 
 void ck_names_clear(ck_names *names)

@@ -10,7 +10,8 @@
 typedef struct ck_names ck_names;
 
 /* Lives inside the thing that is held. A zeroed one is not held. */
-typedef struct {
+typedef struct ck_holding {
+    void (*on_dropped)(struct ck_holding *holding); /* set by the thing, before it is added */
     ck_names *owner;
     int64_t id;
     char *id_key;
@@ -18,8 +19,8 @@ typedef struct {
     char digits[24];
 } ck_holding;
 
+/* A zeroed one is empty. */
 struct ck_names {
-    void (*on_dropped)(ck_holding *holding);
     ck_table by_id;
     ck_table by_name;
 };

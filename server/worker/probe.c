@@ -19,6 +19,11 @@ int ck_probe_toolchains(void)
         ck_wire_put_outcome(&message, is_present ? NULL : &error);
         ck_wire_put_string(&message, is_present ? identity : "");
     }
+    for (const ck_target *target = ck_targets; target->name; target++) {
+        ck_error error = {0};
+        bool is_known = ck_toolchain_knows(ck_toolchain_of(target), target, &error);
+        ck_wire_put_outcome(&message, is_known ? NULL : &error);
+    }
     return ck_worker_send(&message, -1) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

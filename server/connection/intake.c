@@ -1,0 +1,230 @@
+#include "server/connection/intake.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "server/limits.h"
+
+static ck_message *deliver(ck_intake *intake, ck_intake_state next)
+{
+    ck_message *message = intake->message;
+    intake->message = NULL;
+    intake->state = next;
+    return message;
+}
+
+/* Its error must have been set. */
+static ck_message *refuse(ck_intake *intake, ck_intake_state next)
+{
+    intake->message->has_failed = true;
+    return deliver(intake, next);
+}
+
+static bool mentions(ck_bytes line, const char *word)
+{
+    return memmem(line.data, line.bytes, word, strlen(word)) != NULL;
+}
+
+static void parse(void *context)
+{
+    ck_intake *intake = context;
+    ck_message *message = intake->message;
+    ck_json_limits limits = {.depth = ck_limits.json_depth, .values = ck_limits.json_values};
+    intake->attachments = (ck_attachments){0};
+    message->json = ck_json_parse(intake->line.data, intake->line.bytes, &limits, &message->error);
+    if (message->json)
+        intake->is_framed = ck_envelope_attachments(message->json, &intake->attachments, &message->error);
+    else
+        intake->is_framed = !mentions(intake->line, "\"payload\"") && !mentions(intake->line, "\"fds\"");
+    message->has_failed = !message->json || !intake->is_framed;
+    if (message->has_failed && message->error.kind == CK_ERROR_INVALID_REQUEST)
+        message->code = message->json ? CK_CODE_INVALID_REQUEST : CK_CODE_PARSE_ERROR;
+    ck_text_release(&intake->detached);
+}
+
+static void on_parsed(void *context)
+{
+    ck_intake *intake = context;
+    intake->state = CK_INTAKE_PARSED;
+    ck_task_schedule(intake->task);
+}
+
+static bool is_blank(ck_bytes line)
+{
+    const unsigned char *text = line.data;
+    size_t at = 0;
+    while (at < line.bytes && isspace(text[at]))
+        at++;
+    return at == line.bytes;
+}
+
+/* `bytes` counts the line's end too. */
+static void take_line(ck_intake *intake, ck_stream *stream, size_t bytes)
+{
+    intake->searched_bytes = 0;
+    intake->line = (ck_bytes){ck_stream_input(stream).data, bytes};
+    if (is_blank(intake->line)) {
+        ck_stream_consume(stream, bytes);
+        return;
+    }
+    intake->message = ck_message_create(intake->user, (int64_t)bytes);
+    if (bytes <= CK_LONG_BYTES) {
+        ck_stream_consume(stream, bytes);
+        parse(intake);
+        intake->state = CK_INTAKE_PARSED;
+        return;
+    }
+    size_t start = 0;
+    intake->detached = ck_stream_detach(stream, bytes, &start);
+    intake->line.data = intake->detached.data + start;
+    intake->state = CK_INTAKE_PARSING;
+    ck_offload(parse, on_parsed, intake);
+}
+
+static bool check_descriptors(const ck_descriptors *arrived, ck_error *error)
+{
+    if (arrived->some_were_lost)
+        return ck_fail(error, CK_ERROR_LIMIT, "the daemon has run out of descriptors; raise its RLIMIT_NOFILE");
+    return arrived->count <= ck_limits.descriptors ||
+           ck_fail_limit(error, descriptors, "the descriptors that no message has claimed");
+}
+
+static bool check_line(const ck_intake *intake, size_t bytes, ck_error *error)
+{
+    if ((int64_t)bytes > ck_limits.line_bytes)
+        return ck_fail_limit(error, line_bytes, "the line");
+    return bytes <= CK_LONG_BYTES || intake->user->host_bytes <= ck_limits.user_transit_bytes ||
+           ck_fail_limit(error, user_transit_bytes, "the line");
+}
+
+static ck_message *lose_place(ck_intake *intake, const ck_error *error)
+{
+    if (!intake->message)
+        intake->message = ck_message_create(intake->user, 0);
+    intake->message->error = *error;
+    return refuse(intake, CK_INTAKE_LOST);
+}
+
+static ck_message *read_line(ck_intake *intake, ck_stream *stream)
+{
+    while (intake->state == CK_INTAKE_LINE) {
+        ck_bytes input = ck_stream_input(stream);
+        const char *text = input.data;
+        const char *end = memchr(text + intake->searched_bytes, '\n', input.bytes - intake->searched_bytes);
+        intake->searched_bytes = end ? (size_t)(end - text) : input.bytes;
+        ck_error error;
+        if (!check_line(intake, intake->searched_bytes, &error) ||
+            (!end && !check_descriptors(&stream->arrived, &error)))
+            return lose_place(intake, &error);
+        if (end || (stream->has_ended && input.bytes > 0))
+            take_line(intake, stream, intake->searched_bytes + (end != NULL));
+        else if (stream->has_ended)
+            intake->state = CK_INTAKE_ENDED;
+        else if (!ck_stream_fill(stream) && !stream->has_ended)
+            break;
+    }
+    return NULL;
+}
+
+/* They are claimed even for a message that has failed, so that the next one gets its own. */
+static void claim_descriptors(ck_intake *intake, ck_stream *stream, ck_descriptors *claimed)
+{
+    for (; intake->attachments.descriptors > 0 && stream->arrived.count > 0; intake->attachments.descriptors--)
+        ck_descriptors_add(claimed, ck_descriptors_take(&stream->arrived));
+}
+
+static ck_message *make_room(ck_intake *intake, bool has_earlier_work)
+{
+    ck_message *message = intake->message;
+    ck_error *error = &message->error;
+    int64_t bytes = intake->missing_bytes = intake->attachments.payload_bytes;
+    if (message->has_failed)
+        return deliver(intake, intake->is_framed ? CK_INTAKE_LINE : CK_INTAKE_LOST);
+    if ((bytes > ck_limits.payload_bytes && !ck_fail_limit(error, payload_bytes, "the payload")) ||
+        (intake->attachments.descriptors > ck_limits.descriptors &&
+         !ck_fail_limit(error, descriptors, "the message's descriptors")))
+        return refuse(intake, CK_INTAKE_SKIPPING);
+    int64_t weight = bytes + intake->attachments.descriptors * CK_DESCRIPTOR_WEIGHT_BYTES;
+    if (weight > 0 && !ck_user_charge(intake->user, weight, error)) {
+        intake->state = CK_INTAKE_NEEDS_ROOM;
+        return has_earlier_work ? NULL : refuse(intake, CK_INTAKE_SKIPPING);
+    }
+    message->charged_bytes += weight;
+    if (bytes > 0 && !ck_block_create(&message->payload, bytes, error))
+        return refuse(intake, CK_INTAKE_SKIPPING);
+    intake->state = CK_INTAKE_PAYLOAD;
+    return NULL;
+}
+
+static ck_message *read_payload(ck_intake *intake, ck_stream *stream)
+{
+    ck_message *message = intake->message;
+    const ck_block *payload = &message->payload;
+    for (size_t got = 1; got > 0 && intake->missing_bytes > 0; intake->missing_bytes -= (int64_t)got)
+        got = ck_stream_read(stream, payload->data + payload->bytes - intake->missing_bytes, (size_t)intake->missing_bytes);
+    ck_error error;
+    if ((intake->missing_bytes > 0 || stream->arrived.some_were_lost) &&
+        !check_descriptors(&stream->arrived, &error))
+        return lose_place(intake, &error);
+    if (intake->missing_bytes > 0 && !stream->has_ended)
+        return NULL;
+    claim_descriptors(intake, stream, &message->descriptors);
+    if (intake->missing_bytes > 0)
+        ck_error_set(&message->error, CK_ERROR_INVALID_REQUEST, (ck_location){0},
+                     "the input ended %lld bytes before the end of the payload", (long long)intake->missing_bytes);
+    else if (intake->attachments.descriptors > 0)
+        ck_error_set(&message->error, CK_ERROR_INVALID_REQUEST, (ck_location){0},
+                     "\"fds\" claims %lld more descriptors than have arrived; send them with the line, by "
+                     "SCM_RIGHTS",
+                     (long long)intake->attachments.descriptors);
+    else
+        return deliver(intake, CK_INTAKE_LINE);
+    return refuse(intake, CK_INTAKE_LINE);
+}
+
+static void skip_input(ck_intake *intake, ck_stream *stream)
+{
+    bool is_lost = intake->state == CK_INTAKE_LOST;
+    do {
+        int64_t bytes = (int64_t)ck_stream_input(stream).bytes;
+        if (!is_lost) {
+            bytes = ck_min(bytes, intake->missing_bytes);
+            intake->missing_bytes -= bytes;
+        }
+        ck_stream_consume(stream, (size_t)bytes);
+    } while ((is_lost || intake->missing_bytes > 0) && ck_stream_fill(stream));
+
+    ck_descriptors unwanted = {0};
+    claim_descriptors(intake, stream, &unwanted);
+    ck_descriptors_clear(&unwanted, ck_close_off_loop);
+    if (!is_lost && intake->missing_bytes == 0)
+        intake->state = CK_INTAKE_LINE;
+    else if (stream->has_ended)
+        intake->state = CK_INTAKE_ENDED;
+    else if (is_lost || stream->arrived.count > ck_limits.descriptors)
+        ck_descriptors_clear(&stream->arrived, ck_close_off_loop);
+}
+
+ck_message *ck_intake_next(ck_intake *intake, ck_stream *stream, bool has_earlier_work)
+{
+    ck_message *message = NULL;
+    if (intake->state == CK_INTAKE_SKIPPING || intake->state == CK_INTAKE_LOST)
+        skip_input(intake, stream);
+    if (intake->state == CK_INTAKE_LINE)
+        message = read_line(intake, stream);
+    if (intake->state == CK_INTAKE_PARSED || intake->state == CK_INTAKE_NEEDS_ROOM)
+        message = make_room(intake, has_earlier_work);
+    if (intake->state == CK_INTAKE_PAYLOAD)
+        message = read_payload(intake, stream);
+    return message;
+}
+
+bool ck_intake_wants_input(const ck_intake *intake)
+{
+    return intake->state != CK_INTAKE_PARSING && intake->state != CK_INTAKE_NEEDS_ROOM;
+}
+
+void ck_intake_release(ck_intake *intake)
+{
+    ck_message_unreference(deliver(intake, CK_INTAKE_ENDED));
+}

@@ -1,0 +1,67 @@
+/* From the params of a call to a compiled kernel with its arguments bound. */
+#pragma once
+
+#include "server/methods/operand.h"
+
+typedef enum {
+    CK_TO_RUN,     /* every input needs contents */
+    CK_TO_COMPILE, /* contents are not read */
+    CK_TO_PREPARE, /* contents are checked, and must outlast the message */
+    CK_TO_RECORD,  /* every tensor is a buffer */
+    CK_TO_BENCH,   /* contents are optional */
+    CK_TO_TUNE,    /* likewise, and it stops at the binding */
+} ck_purpose;
+
+typedef struct ck_invocation {
+    ck_purpose purpose;
+    const cJSON *params;
+    ck_known_description *description;
+    ck_operand *operands; /* the tensors in `args` */
+    ck_argument *arguments;
+    int operand_count;
+    ck_listed_device *device; /* NULL when only a target was named */
+    const ck_target *target;
+    ck_binding binding;
+    ck_kernel *kernel;
+    const char *origin; /* the protocol's `cache` */
+    ck_arena arena;
+
+    /* The rest is private. */
+    const struct ck_invocation *precedent;
+    ck_stage *next;
+    ck_text kernel_text;
+    ck_known_description *unlisted; /* just parsed */
+    bool is_long;
+    bool has_new_scalars;
+    uint64_t tunings_version;
+} ck_invocation;
+
+/* Both replace request->invocation, and lead to `next` once it has its kernel. The params must last until then.
+ * The second lays the params of a `launch` over a prepared invocation, which must last until the request
+ * settles; where only the buffers have changed, it neither binds nor looks for a kernel. */
+bool ck_invocation_begin(ck_request *request, const cJSON *params, ck_purpose purpose, ck_stage *next);
+bool ck_invocation_repeat(ck_request *request, const ck_invocation *precedent, const cJSON *params,
+                          ck_purpose purpose, ck_stage *next, ck_error *error);
+
+/* The facts under one of `tune`'s candidates or winners; the words are the same under all. */
+bool ck_invocation_facts_under(ck_invocation *invocation, const cJSON *schedule, ck_facts *facts,
+                               ck_error *error);
+
+/* With a reference. Unless it is ready, the request waits for it. */
+ck_kernel *ck_invocation_acquire(ck_request *request, ck_facts facts, ck_error *error);
+
+/* NULL for a tensor that the request does not give. */
+ck_operand *ck_invocation_operand(const ck_invocation *invocation, int tensor);
+
+/* The place of an output among the binding's tensors, or -1 with an error at `pointer`. */
+int ck_invocation_find_output(const ck_invocation *invocation, const char *name, const char *pointer,
+                              ck_error *error);
+
+/* Appends `"device":"cpu","key":"...","cache":"memory"`, without the first if there is no device. */
+void ck_invocation_write_json(ck_text *text, const ck_invocation *invocation);
+
+/* Lets go of buffers and contents. */
+void ck_invocation_drop_operands(ck_invocation *invocation);
+
+/* Takes NULL too. */
+void ck_invocation_destroy(ck_invocation *invocation);

@@ -1,0 +1,249 @@
+#include "server/methods/request.h"
+
+#include <stdlib.h>
+#include <uv.h>
+
+#include "base/log.h"
+#include "server/counters.h"
+#include "server/kernels/store.h"
+#include "server/methods/invocation.h"
+#include "server/methods/methods.h"
+#include "server/methods/params.h"
+
+static bool begin(ck_request *request, ck_error *error)
+{
+    const ck_method *method = request->method;
+    if (method->is_administrative && !ck_user_is_administrator(request->client->user))
+        return ck_fail(error, CK_ERROR_DENIED, "'%s' is only for root and the user that runs the daemon",
+                       method->name);
+    request->needs_to_be_first = method->follows_earlier;
+    return ck_params_check(request->params, method->fields, error) &&
+           ck_params_timeout(request->params, &request->timeout_ms, error) &&
+           ck_request_then(request, method->begin);
+}
+
+/* The standard gives what is not even a request a reply with a null id. */
+static bool read_envelope(ck_request *request, const cJSON *json, ck_error *error)
+{
+    static const cJSON null_id = {.type = cJSON_NULL};
+    const ck_message *message = request->message;
+    ck_envelope envelope;
+    bool is_request = ck_envelope_read(json, &envelope, error);
+    request->id = envelope.id || (is_request && !message->code) ? envelope.id : &null_id;
+    request->params = envelope.params;
+    request->method = is_request ? ck_method_find(envelope.method, error) : NULL;
+    if (message->has_failed) {
+        *error = message->error;
+        request->code = message->code;
+        return false;
+    }
+    if (!request->method)
+        request->code = is_request ? CK_CODE_UNKNOWN_METHOD : CK_CODE_INVALID_REQUEST;
+    return request->method != NULL;
+}
+
+ck_request *ck_request_create(ck_client *client, ck_message *message, const cJSON *json, ck_task *task)
+{
+    ck_request *request = ck_allocate(sizeof *request);
+    request->client = client;
+    request->message = message;
+    request->stage = begin;
+    request->start_ns = uv_hrtime();
+    request->waiter.task = task;
+    request->waiter.has_failed = !read_envelope(request, json, &request->waiter.error);
+    message->references++;
+    return request;
+}
+
+static void drop_work(ck_request *request)
+{
+    ck_script_unreference(request->script);
+    request->script = NULL;
+    ck_block_release(&request->block);
+    request->client->user->host_bytes -= request->charged_bytes;
+    request->client->working_bytes -= request->working_bytes;
+    request->charged_bytes = request->working_bytes = 0;
+}
+
+/* Requests sent after this one must not find what the names stood for before. */
+static void unbind_names(ck_request *request)
+{
+    ck_binds binds = request->method ? request->method->binds : CK_BINDS_NOTHING;
+    const cJSON *as = binds == CK_BINDS_NOTHING ? NULL : ck_param(request->params, "as");
+    ck_names *names = binds == CK_BINDS_HANDLE ? &request->client->handles : &request->client->buffers;
+    if (cJSON_IsString(as))
+        ck_names_unbind(names, as->valuestring);
+    for (const cJSON *name = cJSON_IsObject(as) ? as->child : NULL; name; name = name->next) {
+        if (cJSON_IsString(name))
+            ck_names_unbind(names, name->valuestring);
+    }
+}
+
+static void fail(ck_request *request)
+{
+    ck_error *error = &request->waiter.error;
+    if (request->pointer_prefix) {
+        const char *pointer = ck_arena_format(&request->arena, "%s%s", request->pointer_prefix, error->pointer);
+        ck_error_set(error, error->kind, (ck_location){pointer, error->column}, "%s", error->message);
+    }
+    if (!request->is_settled)
+        unbind_names(request);
+    for (const ck_use *use = request->script ? request->script->uses : NULL; use; use = use->next) {
+        if (ck_use_has(use, CK_MAKES))
+            ck_buffer_free(use->buffer);
+    }
+    drop_work(request);
+    request->pointer_prefix = NULL;
+    request->stage = NULL;
+}
+
+static void run_stage(ck_request *request, bool is_first)
+{
+    ck_waiter *waiter = &request->waiter;
+    ck_stage *stage = request->stage;
+    request->stage = NULL;
+    request->may_retry = request->needs_to_be_first = false;
+    if (stage(request, &waiter->error))
+        return;
+    if (request->may_retry && !is_first && waiter->error.kind == CK_ERROR_LIMIT) {
+        drop_work(request);
+        request->stage = stage;
+        request->needs_to_be_first = true;
+        return;
+    }
+    waiter->has_failed = true;
+}
+
+bool ck_request_advance(ck_request *request, bool is_first)
+{
+    ck_waiter *waiter = &request->waiter;
+    request->is_begun = true;
+    while (!waiter->is_waiting) {
+        if (request->is_cancelled) {
+            ck_error_set(&waiter->error, CK_ERROR_DEVICE_LOST, (ck_location){0}, "the connection was closed");
+            waiter->has_failed = true;
+        } else if (waiter->has_failed && request->rescue) {
+            waiter->has_failed = false;
+            request->stage = request->rescue;
+        }
+        if (waiter->has_failed)
+            fail(request);
+        if (!request->stage)
+            return request->is_settled = true;
+        if (request->needs_to_be_first && !is_first)
+            return false;
+        run_stage(request, is_first);
+    }
+    return false;
+}
+
+void ck_request_cancel(ck_request *request)
+{
+    request->is_cancelled = true;
+    ck_waiter_give_up(&request->waiter);
+}
+
+void ck_request_destroy(ck_request *request)
+{
+    const ck_error *error = &request->waiter.error;
+    bool has_failed = request->waiter.has_failed;
+    if (!request->is_cancelled)
+        ck_count_request(uv_hrtime() - request->start_ns, has_failed);
+    if (has_failed && !request->is_cancelled)
+        ck_log(CK_LOG_DEBUG, "user %u: %s failed (%s): %s", request->client->user->id,
+               request->method ? request->method->name : "a message", ck_error_kind_name(error->kind),
+               error->message);
+    if (request->release)
+        request->release(request);
+    drop_work(request);
+    ck_invocation_destroy(request->invocation);
+    ck_message_unreference(request->message);
+    ck_text_release(&request->result);
+    ck_arena_release(&request->arena);
+    free(request);
+}
+
+bool ck_request_then(ck_request *request, ck_stage *next)
+{
+    request->stage = next;
+    return true;
+}
+
+static void do_work(void *context)
+{
+    ck_request *request = context;
+    request->has_work_failed = !request->work(request, &request->waiter.error);
+}
+
+static void do_errand(ck_cache *cache, void *context)
+{
+    ck_request *request = context;
+    request->has_work_failed = !request->errand(request, cache, &request->waiter.error);
+}
+
+static void on_work_done(void *context)
+{
+    ck_request *request = context;
+    request->waiter.has_failed = request->has_work_failed;
+    ck_waiter_wake(&request->waiter, NULL);
+}
+
+bool ck_request_compute(ck_request *request, bool is_long, ck_stage *work, ck_stage *next)
+{
+    request->work = work;
+    request->stage = next;
+    if (is_long) {
+        ck_waiter_wait(&request->waiter, NULL);
+        ck_offload(do_work, on_work_done, request);
+    } else {
+        request->waiter.has_failed = !work(request, &request->waiter.error);
+    }
+    return true;
+}
+
+bool ck_request_errand(ck_request *request, bool (*errand)(ck_request *, ck_cache *, ck_error *),
+                       ck_stage *next)
+{
+    request->errand = errand;
+    ck_waiter_wait(&request->waiter, NULL);
+    ck_store_errand(do_errand, on_work_done, request);
+    return ck_request_then(request, next);
+}
+
+ck_script *ck_request_start_script(ck_request *request, ck_listed_device *device)
+{
+    drop_work(request);
+    request->may_retry = true;
+    return request->script = ck_script_create(ck_user_tenant(request->client->user, device));
+}
+
+bool ck_request_make_block(ck_request *request, int64_t bytes, ck_error *error)
+{
+    if (bytes == 0)
+        return true;
+    if (!ck_user_charge(request->client->user, bytes, error))
+        return false;
+    request->charged_bytes += bytes;
+    return ck_block_create(&request->block, bytes, error);
+}
+
+bool ck_request_submit(ck_request *request, ck_stage *next)
+{
+    request->job =
+        (ck_job){.script = request->script, .waiter = &request->waiter, .timeout_ms = request->timeout_ms};
+    ck_lane_submit(&request->client->lane, &request->job);
+    return ck_request_then(request, next);
+}
+
+bool ck_request_submit_last(ck_request *request, ck_stage *next)
+{
+    request->is_settled = true;
+    request->working_bytes = request->script->made_bytes + request->block.bytes;
+    request->client->working_bytes += request->working_bytes;
+    return ck_request_submit(request, next);
+}
+
+bool ck_request_is_long(const ck_request *request)
+{
+    return request->message->line_bytes > CK_LONG_BYTES;
+}
