@@ -25,7 +25,8 @@ static int64_t next_use_us(ck_cache *cache)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    cache->last_use_us = ck_max(ck_min(cache->last_use_us, INT64_MAX / 2) + 1, now.tv_sec * MICROSECONDS + now.tv_nsec / 1000);
+    cache->last_use_us =
+        ck_max(ck_min(cache->last_use_us, INT64_MAX / 2) + 1, now.tv_sec * MICROSECONDS + now.tv_nsec / 1000);
     return cache->last_use_us;
 }
 
@@ -54,7 +55,8 @@ static bool can_write(const ck_cache *cache)
 
 static bool remove_row(ck_cache *cache, const char *key)
 {
-    CK_AUTO(ck_statement) use = prepare_with_key(cache, "DELETE FROM uses WHERE key = ?1 RETURNING bytes", key);
+    CK_AUTO(ck_statement)
+    use = prepare_with_key(cache, "DELETE FROM uses WHERE key = ?1 RETURNING bytes", key);
     while (ck_cache_step(cache, use) == SQLITE_ROW)
         cache->held_bytes -= sqlite3_column_int64(use, 0);
     CK_AUTO(ck_statement) kernel = prepare_with_key(cache, "DELETE FROM kernels WHERE key = ?1", key);
@@ -63,10 +65,12 @@ static bool remove_row(ck_cache *cache, const char *key)
 
 static bool read_artifact(ck_cache *cache, const char *key, ck_text *artifact)
 {
-    CK_AUTO(ck_statement) query = prepare_with_key(cache, "SELECT checksum, artifact FROM kernels WHERE key = ?1", key);
+    CK_AUTO(ck_statement)
+    query = prepare_with_key(cache, "SELECT checksum, artifact FROM kernels WHERE key = ?1", key);
     if (ck_cache_step(cache, query) != SQLITE_ROW)
         return false;
-    ck_cache_row row = {.key = key, .checksum = text_column(query, 0), .artifact = sqlite3_column_blob(query, 1)};
+    ck_cache_row row = {
+        .key = key, .checksum = text_column(query, 0), .artifact = sqlite3_column_blob(query, 1)};
     row.bytes = (size_t)sqlite3_column_bytes(query, 1);
     if (!is_sound(&row)) {
         ck_log(CK_LOG_WARNING, "cache: kernel %s is damaged, and will be compiled again", key);
@@ -89,7 +93,8 @@ void ck_cache_touch(ck_cache *cache, const char *key)
 {
     if (!can_write(cache))
         return;
-    CK_AUTO(ck_statement) update = prepare_with_key(cache, "UPDATE uses SET used_us = ?2 WHERE key = ?1", key);
+    CK_AUTO(ck_statement)
+    update = prepare_with_key(cache, "UPDATE uses SET used_us = ?2 WHERE key = ?1", key);
     sqlite3_bind_int64(update, 2, next_use_us(cache));
     ck_cache_step(cache, update);
 }
@@ -109,7 +114,8 @@ static bool insert_row(ck_cache *cache, const ck_cache_row *row)
 {
     ck_key checksum = ck_cache_checksum(row->key, row->artifact, row->bytes);
     int64_t now_us = next_use_us(cache);
-    CK_AUTO(ck_statement) kernel = prepare_with_key(cache, "INSERT INTO kernels VALUES (?1, ?2, ?3, ?4, ?5, ?6)", row->key);
+    CK_AUTO(ck_statement)
+    kernel = prepare_with_key(cache, "INSERT INTO kernels VALUES (?1, ?2, ?3, ?4, ?5, ?6)", row->key);
     sqlite3_bind_text(kernel, 2, row->name, -1, SQLITE_STATIC);
     sqlite3_bind_text(kernel, 3, row->target, -1, SQLITE_STATIC);
     sqlite3_bind_int64(kernel, 4, now_us / MICROSECONDS);
@@ -146,11 +152,15 @@ bool ck_cache_put(ck_cache *cache, const ck_cache_row *row)
     return put_once(cache, row) || (ck_cache_recover(cache) && put_once(cache, row));
 }
 
-static void visit_rows(ck_cache *cache, const char *first_key, bool wants_artifacts, ck_cache_visitor *visit, void *context)
+static void visit_rows(ck_cache *cache, const char *first_key, bool wants_artifacts, ck_cache_visitor *visit,
+                       void *context)
 {
-    CK_AUTO(ck_statement) query = prepare_with_key(cache,
-                             "SELECT key, name, target, checksum, created, used_us, bytes, iif(?2, artifact, NULL)"
-                             " FROM kernels LEFT JOIN uses USING (key) WHERE key >= ?1 ORDER BY key", first_key);
+    CK_AUTO(ck_statement)
+    query = prepare_with_key(
+        cache,
+        "SELECT key, name, target, checksum, created, used_us, bytes, iif(?2, artifact, NULL)"
+        " FROM kernels LEFT JOIN uses USING (key) WHERE key >= ?1 ORDER BY key",
+        first_key);
     sqlite3_bind_int(query, 2, wants_artifacts);
     while (ck_cache_step(cache, query) == SQLITE_ROW) {
         ck_cache_row row = {.key = text_column(query, 0),
@@ -160,7 +170,8 @@ static void visit_rows(ck_cache *cache, const char *first_key, bool wants_artifa
                             .created = sqlite3_column_int64(query, 4),
                             .used = sqlite3_column_int64(query, 5) / MICROSECONDS,
                             .artifact = sqlite3_column_blob(query, 7)};
-        row.bytes = (size_t)(wants_artifacts ? sqlite3_column_bytes(query, 7) : sqlite3_column_int64(query, 6));
+        row.bytes =
+            (size_t)(wants_artifacts ? sqlite3_column_bytes(query, 7) : sqlite3_column_int64(query, 6));
         if (!visit(&row, context))
             return;
     }
@@ -177,7 +188,8 @@ static bool visit_if_sound(const ck_cache_row *row, void *context)
     return !is_sound(row) || inner->visit(row, inner->context);
 }
 
-void ck_cache_each(ck_cache *cache, const char *first_key, bool wants_artifacts, ck_cache_visitor *visit, void *context)
+void ck_cache_each(ck_cache *cache, const char *first_key, bool wants_artifacts, ck_cache_visitor *visit,
+                   void *context)
 {
     if (wants_artifacts)
         visit_rows(cache, first_key, true, visit_if_sound, &(filter){visit, context});
@@ -208,7 +220,8 @@ void ck_cache_verify(ck_cache *cache, int64_t *sound_rows, int64_t *damaged_rows
 {
     audit found = {0};
     visit_rows(cache, "", true, audit_row, &found);
-    cache->is_damaged |= ck_cache_number(cache, "SELECT integrity_check != 'ok' FROM pragma_integrity_check") != 0;
+    cache->is_damaged |=
+        ck_cache_number(cache, "SELECT integrity_check != 'ok' FROM pragma_integrity_check") != 0;
     if (ck_cache_recover(cache)) {
         found.damaged_rows = ck_max(found.damaged_rows + found.sound_rows, 1);
         found.sound_rows = 0;
@@ -224,7 +237,8 @@ void ck_cache_verify(ck_cache *cache, int64_t *sound_rows, int64_t *damaged_rows
 bool ck_cache_clear(ck_cache *cache, int64_t *removed_rows)
 {
     *removed_rows = ck_cache_number(cache, "SELECT count(*) FROM kernels");
-    bool is_cleared = can_write(cache) && ck_cache_execute(cache, "DELETE FROM kernels; DELETE FROM uses; DELETE FROM tunings;"
+    bool is_cleared = can_write(cache) &&
+                      ck_cache_execute(cache, "DELETE FROM kernels; DELETE FROM uses; DELETE FROM tunings;"
                                               "PRAGMA wal_checkpoint(TRUNCATE)");
     cache->held_bytes = ck_cache_number(cache, "SELECT sum(bytes) FROM uses");
     return ck_cache_recover(cache) || is_cleared;
@@ -235,7 +249,8 @@ bool ck_cache_put_tuning(ck_cache *cache, int64_t user, const char *key, const c
     if (!can_write(cache))
         return false;
     ck_key checksum = ck_cache_checksum(key, schedule, strlen(schedule));
-    CK_AUTO(ck_statement) insert = prepare_with_key(cache, "INSERT OR REPLACE INTO tunings VALUES (?2, ?1, ?3, ?4)", key);
+    CK_AUTO(ck_statement)
+    insert = prepare_with_key(cache, "INSERT OR REPLACE INTO tunings VALUES (?2, ?1, ?3, ?4)", key);
     sqlite3_bind_int64(insert, 2, user);
     sqlite3_bind_text(insert, 3, schedule, -1, SQLITE_STATIC);
     sqlite3_bind_text(insert, 4, checksum.hex, -1, SQLITE_STATIC);
@@ -244,7 +259,8 @@ bool ck_cache_put_tuning(ck_cache *cache, int64_t user, const char *key, const c
 
 void ck_cache_each_tuning(ck_cache *cache, ck_tuning_visitor *visit, void *context)
 {
-    CK_AUTO(ck_statement) query = ck_cache_prepare(cache, "SELECT user, key, schedule, checksum FROM tunings");
+    CK_AUTO(ck_statement)
+    query = ck_cache_prepare(cache, "SELECT user, key, schedule, checksum FROM tunings");
     while (ck_cache_step(cache, query) == SQLITE_ROW) {
         const char *key = text_column(query, 1);
         const char *schedule = text_column(query, 2);

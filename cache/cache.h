@@ -41,7 +41,8 @@ bool ck_cache_put(ck_cache *cache, const ck_cache_row *row);
 /* Visits the rows whose key is not before `first_key`, in order, until the visitor gives false. With
  * `wants_artifacts`, damaged rows are left out. The visitor may not call the cache. */
 typedef bool ck_cache_visitor(const ck_cache_row *row, void *context);
-void ck_cache_each(ck_cache *cache, const char *first_key, bool wants_artifacts, ck_cache_visitor *visit, void *context);
+void ck_cache_each(ck_cache *cache, const char *first_key, bool wants_artifacts, ck_cache_visitor *visit,
+                   void *context);
 
 /* Checks the file and every row, and removes what is damaged. */
 void ck_cache_verify(ck_cache *cache, int64_t *sound_rows, int64_t *damaged_rows);

@@ -18,7 +18,8 @@ enum {
 const char *const ck_cache_migrations[] = {
     "CREATE TABLE kernels (key TEXT PRIMARY KEY, name TEXT NOT NULL, target TEXT NOT NULL,"
     "  created INTEGER NOT NULL, checksum TEXT NOT NULL, artifact BLOB NOT NULL);"
-    "CREATE TABLE uses (key TEXT PRIMARY KEY, used_us INTEGER NOT NULL, bytes INTEGER NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE uses (key TEXT PRIMARY KEY, used_us INTEGER NOT NULL, bytes INTEGER NOT NULL) WITHOUT "
+    "ROWID;"
     "CREATE INDEX uses_by_time ON uses (used_us);",
 
     "CREATE TABLE tunings (user INTEGER NOT NULL, key TEXT NOT NULL, schedule TEXT NOT NULL,"
@@ -81,7 +82,8 @@ static bool migrate(ck_cache *cache, int64_t version)
     ck_text_add(&sql, "BEGIN;");
     for (int64_t step = version; step < schema_version; step++)
         ck_text_add(&sql, ck_cache_migrations[step]);
-    ck_text_format(&sql, "PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT;", APPLICATION_ID, (int)schema_version);
+    ck_text_format(&sql, "PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT;", APPLICATION_ID,
+                   (int)schema_version);
     return version == schema_version || ck_cache_execute(cache, sql.data);
 }
 
@@ -140,12 +142,15 @@ static bool open_frozen_file(ck_cache *cache)
     for (const char *at = cache->path.data; *at; at++)
         ck_text_format(&uri, "%%%02X", (unsigned char)*at);
     ck_text_add(&uri, "?immutable=1");
-    return access(cache->path.data, R_OK) == 0 && open_database(cache, uri.data, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI);
+    return access(cache->path.data, R_OK) == 0 &&
+           open_database(cache, uri.data, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI);
 }
 
 static void open_in_memory(ck_cache *cache)
 {
-    enum { MOST_BYTES_IN_MEMORY = 32 << 20 };
+    enum {
+        MOST_BYTES_IN_MEMORY = 32 << 20
+    };
     CK_AUTO(ck_text) problem = {0};
     if (cache->problem[0])
         ck_text_format(&problem, "%s; compiled kernels will not outlive this process", cache->problem);
@@ -183,7 +188,8 @@ ck_cache *ck_cache_open(const char *path, int64_t most_bytes, ck_error *error)
     ck_lock lock = {0};
     if (path && !ck_lock_take(&lock, path) && errno == EWOULDBLOCK) {
         ck_error_set(error, CK_ERROR_DENIED, (ck_location){0},
-                     "another cubekd is already using the cache %s; give this one its own with --cache", path);
+                     "another cubekd is already using the cache %s; give this one its own with --cache",
+                     path);
         return NULL;
     }
     ck_cache *cache = calloc(1, sizeof *cache);

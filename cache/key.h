@@ -1,4 +1,5 @@
-/* Cache keys and checksums: BLAKE2b over length-prefixed fields, so that no two lists of fields hash alike. */
+/* Cache keys and checksums: BLAKE2b over length-prefixed fields, so that no two lists of fields hash alike.
+ */
 #pragma once
 
 #include <sodium.h>

@@ -19,7 +19,7 @@ add_custom_command(OUTPUT ${digest}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMENT "Hashing the code generator" VERBATIM)
 
 cubek_library(cubek_server connection dispatch io kernels methods state worker)
-target_sources(cubek_server PRIVATE counters.c daemon.c limits.c options.c table.c ${digest})
+target_sources(cubek_server PRIVATE counters.c daemon.c limits.c options.c registry.c ${digest})
 target_link_libraries(cubek_server PUBLIC cubek_cache cubek_device PkgConfig::LIBUV)
 
 add_executable(cubekd main.c)

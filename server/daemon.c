@@ -77,7 +77,8 @@ static void stop(void)
 static void cut_drain_short(uv_timer_t *timer)
 {
     uv_timer_stop(timer);
-    ck_log(CK_LOG_WARNING, "closing %lld connections whose work is not done", (long long)ck_counters.connections);
+    ck_log(CK_LOG_WARNING, "closing %lld connections whose work is not done",
+           (long long)ck_counters.connections);
     ck_runners_hurry();
     ck_connections_abandon();
 }
@@ -134,7 +135,8 @@ static void serve(void)
     CK_AUTO(ck_text) devices = {0};
     for (int at = 0; at < ck_inventory.device_count; at++)
         ck_text_format(&devices, "%s%s", at ? ", " : "", ck_inventory.devices[at].info.id);
-    ck_log(CK_LOG_INFO, "cubekd " CK_VERSION " is listening on %s; devices: %s", ck_listener_path(), devices.data);
+    ck_log(CK_LOG_INFO, "cubekd " CK_VERSION " is listening on %s; devices: %s", ck_listener_path(),
+           devices.data);
     self.state = SERVING;
     ck_listener_accept(ck_connection_open);
     ck_service_notify("READY=1");
@@ -194,7 +196,8 @@ int ck_daemon_run(const ck_daemon_options *options)
     }
 
     ck_error error;
-    if (ck_listener_open(options->socket, options->socket_mode, &error) && ck_store_open(options->cache, &error))
+    if (ck_listener_open(options->socket, options->socket_mode, &error) &&
+        ck_store_open(options->cache, &error))
         ck_inventory_take(options->simulated, options->wants_gpus, on_inventory);
     else
         refuse_to_start(&error);

@@ -29,9 +29,10 @@ bool ck_limit_set(const char *setting, ck_error *error)
         if (strlen(limit->name) != length || strncmp(limit->name, setting, length) != 0)
             continue;
         return (setting[length] && read_amount(setting + length + 1, limit->value)) ||
-               ck_fail(error, CK_ERROR_INVALID_ARGUMENT, "'%s' needs a positive whole number, as in %s=64 or %s=8M",
-                       setting, limit->name, limit->name);
+               ck_fail(error, CK_ERROR_INVALID_ARGUMENT,
+                       "'%s' needs a positive whole number, as in %s=64 or %s=8M", setting, limit->name,
+                       limit->name);
     }
-    return ck_fail(error, CK_ERROR_INVALID_ARGUMENT, "there is no limit '%.*s'; --help lists them", (int)length,
-                   setting);
+    return ck_fail(error, CK_ERROR_INVALID_ARGUMENT, "there is no limit '%.*s'; --help lists them",
+                   (int)length, setting);
 }

@@ -8,35 +8,36 @@
 #define CK_MIB (INT64_C(1) << 20)
 #define CK_GIB (INT64_C(1) << 30)
 
-#define CK_LIMITS(X) /* name, default, what it bounds */ \
-    X(line_bytes, 256 * CK_MIB, "one line of JSON, and base64 in a reply") \
-    X(payload_bytes, 8 * CK_GIB, "the raw bytes after a line, in either direction") \
-    X(json_depth, 128, "nesting in a line") \
-    X(json_values, 8 * CK_MIB, "values in a line, and inline elements in a reply") \
-    X(description_bytes, CK_MIB, "a description, or the params that a handle keeps") \
-    X(name_bytes, 255, "the name of a buffer or handle") \
-    X(descriptors, 64, "descriptors that a connection has sent and not yet claimed") \
-    X(connections, 4096, "open connections") \
-    X(user_connections, 2048, "one user's open connections") \
-    X(pipelined_requests, 256, "a connection's requests in progress; past it, reading pauses") \
-    X(unsent_reply_bytes, 64 * CK_MIB, "a connection's unsent replies and work in progress; past it, reading pauses") \
-    X(user_memory_bytes, 1024 * CK_GIB, "one user's memory on one device") \
-    X(user_transit_bytes, 32 * CK_GIB, "one user's payloads and results in the daemon's memory") \
-    X(user_buffers, 262144, "one user's buffers") \
-    X(user_handles, 16384, "one user's prepared launches and recordings") \
-    X(user_tunings, 4096, "one user's stored tuning results") \
-    X(recorded_launches, 2048, "launches in one recording") \
-    X(tuned_schedules, 64, "schedules that one `tune` tries") \
-    X(bench_runs, 10000, "timed runs of one `bench`") \
-    X(launch_ms, 120000, "one turn on a device") \
-    X(compile_ms, 120000, "one compile") \
-    X(compile_memory_bytes, 4 * CK_GIB, "the memory of one compiler process") \
+#define CK_LIMITS(X) /* name, default, what it bounds */                                           \
+    X(line_bytes, 256 * CK_MIB, "one line of JSON, and base64 in a reply")                         \
+    X(payload_bytes, 8 * CK_GIB, "the raw bytes after a line, in either direction")                \
+    X(json_depth, 128, "nesting in a line")                                                        \
+    X(json_values, 8 * CK_MIB, "values in a line, and inline elements in a reply")                 \
+    X(description_bytes, CK_MIB, "a description, or the params that a handle keeps")               \
+    X(name_bytes, 255, "the name of a buffer or handle")                                           \
+    X(descriptors, 64, "descriptors that a connection has sent and not yet claimed")               \
+    X(connections, 4096, "open connections")                                                       \
+    X(user_connections, 2048, "one user's open connections")                                       \
+    X(pipelined_requests, 256, "a connection's requests in progress; past it, reading pauses")     \
+    X(unsent_reply_bytes, 64 * CK_MIB,                                                             \
+      "a connection's unsent replies and work in progress; past it, reading pauses")               \
+    X(user_memory_bytes, 1024 * CK_GIB, "one user's memory on one device")                         \
+    X(user_transit_bytes, 32 * CK_GIB, "one user's payloads and results in the daemon's memory")   \
+    X(user_buffers, 262144, "one user's buffers")                                                  \
+    X(user_handles, 16384, "one user's prepared launches and recordings")                          \
+    X(user_tunings, 4096, "one user's stored tuning results")                                      \
+    X(recorded_launches, 2048, "launches in one recording")                                        \
+    X(tuned_schedules, 64, "schedules that one `tune` tries")                                      \
+    X(bench_runs, 10000, "timed runs of one `bench`")                                              \
+    X(launch_ms, 120000, "one turn on a device")                                                   \
+    X(compile_ms, 120000, "one compile")                                                           \
+    X(compile_memory_bytes, 4 * CK_GIB, "the memory of one compiler process")                      \
     X(compile_workers, 8, "compiles at once; never more than the cores, if there are two or more") \
-    X(start_ms, 60000, "a device's start") \
-    X(drain_ms, 10000, "finishing work after SIGTERM") \
-    X(cache_bytes, CK_GIB, "compiled kernels in the cache file") \
-    X(kernel_memory_bytes, 128 * CK_MIB, "compiled kernels kept in memory") \
-    X(description_memory_bytes, 32 * CK_MIB, "parsed descriptions kept in memory") \
+    X(start_ms, 60000, "a device's start")                                                         \
+    X(drain_ms, 10000, "finishing work after SIGTERM")                                             \
+    X(cache_bytes, CK_GIB, "compiled kernels in the cache file")                                   \
+    X(kernel_memory_bytes, 128 * CK_MIB, "compiled kernels kept in memory")                        \
+    X(description_memory_bytes, 32 * CK_MIB, "parsed descriptions kept in memory")                 \
     X(loaded_modules, 1024, "kernels loaded in one device worker")
 
 #define CK_AS_LIMIT_FIELD(name, value, doc) int64_t name;
@@ -59,5 +60,6 @@ extern const ck_limit ck_limit_list[];
 bool ck_limit_set(const char *setting, ck_error *error);
 
 /* Gives false, with a `limit` error that says "`what` would pass the limit NAME (VALUE)". */
-#define ck_fail_limit(error, name, what) \
-    ck_fail(error, CK_ERROR_LIMIT, "%s would pass the limit " #name " (%lld)", what, (long long)ck_limits.name)
+#define ck_fail_limit(error, name, what)                                             \
+    ck_fail(error, CK_ERROR_LIMIT, "%s would pass the limit " #name " (%lld)", what, \
+            (long long)ck_limits.name)

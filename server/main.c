@@ -12,5 +12,6 @@ int main(int count, char **arguments)
     CK_AUTO(ck_arena) arena = {0};
     ck_daemon_options options;
     int status = EXIT_SUCCESS;
-    return ck_daemon_options_read(&arena, count, arguments, &options, &status) ? ck_daemon_run(&options) : status;
+    return ck_daemon_options_read(&arena, count, arguments, &options, &status) ? ck_daemon_run(&options)
+                                                                               : status;
 }

@@ -18,19 +18,22 @@ enum {
     MOST_IDLE_SECONDS = INT32_MAX
 };
 
-#define OPTIONS(X) /* id, name, operand, meaning */ \
-    X(SOCKET, "socket", "PATH", "default: $CUBEK_SOCKET, $XDG_RUNTIME_DIR/cubek.sock or /run/cubek/cubek.sock") \
-    X(SOCKET_MODE, "socket-mode", "OCTAL", "who may connect; default: 600, or 660 for /run/cubek/cubek.sock") \
-    X(CACHE, "cache", "FILE", "default: cache.db in $CACHE_DIRECTORY, $XDG_CACHE_HOME/cubek or ~/.cache/cubek") \
-    X(NO_CACHE, "no-cache", "", "keep compiled kernels only in memory") \
-    X(SIMULATE, "simulate", "TARGET,...", "add simulated GPUs, such as sm_90a,sm_80,gfx942,gfx1100") \
-    X(NO_GPU, "no-gpu", "", "do not look for real GPUs") \
-    X(PORTABLE_GPU, "portable-gpu", "", "use only the instructions of sm_80 on newer NVIDIA GPUs") \
-    X(LIMIT, "limit", "NAME=VALUE", "change one of the limits below; VALUE may end in K, M, G or T") \
+#define OPTIONS(X) /* id, name, operand, meaning */                                                   \
+    X(SOCKET, "socket", "PATH",                                                                       \
+      "default: $CUBEK_SOCKET, $XDG_RUNTIME_DIR/cubek.sock or /run/cubek/cubek.sock")                 \
+    X(SOCKET_MODE, "socket-mode", "OCTAL",                                                            \
+      "who may connect; default: 600, or 660 for /run/cubek/cubek.sock")                              \
+    X(CACHE, "cache", "FILE",                                                                         \
+      "default: cache.db in $CACHE_DIRECTORY, $XDG_CACHE_HOME/cubek or ~/.cache/cubek")               \
+    X(NO_CACHE, "no-cache", "", "keep compiled kernels only in memory")                               \
+    X(SIMULATE, "simulate", "TARGET,...", "add simulated GPUs, such as sm_90a,sm_80,gfx942,gfx1100")  \
+    X(NO_GPU, "no-gpu", "", "do not look for real GPUs")                                              \
+    X(PORTABLE_GPU, "portable-gpu", "", "use only the instructions of sm_80 on newer NVIDIA GPUs")    \
+    X(LIMIT, "limit", "NAME=VALUE", "change one of the limits below; VALUE may end in K, M, G or T")  \
     X(IDLE_EXIT, "idle-exit", "SECONDS", "exit after so long with no connection and no named buffer") \
-    X(SPIN, "spin", "MICROSECONDS", "poll this long for more work before sleeping; default: 100") \
-    X(LOG_LEVEL, "log-level", "LEVEL", "error, warning, info (the default) or debug") \
-    X(VERSION, "version", "", "print the version") \
+    X(SPIN, "spin", "MICROSECONDS", "poll this long for more work before sleeping; default: 100")     \
+    X(LOG_LEVEL, "log-level", "LEVEL", "error, warning, info (the default) or debug")                 \
+    X(VERSION, "version", "", "print the version")                                                    \
     X(HELP, "help", "", "print this")
 
 #define AS_ID(id, name, operand, doc) OPTION_##id,
@@ -41,7 +44,8 @@ enum {
 static void print_help(void)
 {
     puts("Usage: cubekd [OPTION...]\n\n"
-         "Compiles and runs GPU and CPU kernels for the clients of a Unix socket. It stays in the foreground,\n"
+         "Compiles and runs GPU and CPU kernels for the clients of a Unix socket. It stays in the "
+         "foreground,\n"
          "and on SIGTERM or SIGINT it finishes the work that it has been sent.\n\nOptions");
 #define AS_HELP(id, name, operand, doc) printf("  --%-21s %s\n", name " " operand, doc);
     OPTIONS(AS_HELP)
@@ -55,7 +59,8 @@ static void print_help(void)
     }
 }
 
-static bool read_number(const char *text, int base, int64_t least, int64_t most, int64_t *number, ck_error *error)
+static bool read_number(const char *text, int base, int64_t least, int64_t most, int64_t *number,
+                        ck_error *error)
 {
     char *end = NULL;
     *number = strtoll(text, &end, base);
@@ -67,7 +72,8 @@ static bool read_number(const char *text, int base, int64_t least, int64_t most,
                    (long long)least, (long long)most);
 }
 
-static bool apply(ck_arena *arena, int option, const char *operand, ck_daemon_options *options, ck_error *error)
+static bool apply(ck_arena *arena, int option, const char *operand, ck_daemon_options *options,
+                  ck_error *error)
 {
     int64_t mode = 0;
     switch (option) {
@@ -81,7 +87,8 @@ static bool apply(ck_arena *arena, int option, const char *operand, ck_daemon_op
         return true;
     case OPTION_CACHE:
         options->cache = operand;
-        return *operand || ck_fail(error, CK_ERROR_INVALID_ARGUMENT, "the name is empty; --no-cache keeps no file");
+        return *operand ||
+               ck_fail(error, CK_ERROR_INVALID_ARGUMENT, "the name is empty; --no-cache keeps no file");
     case OPTION_NO_CACHE:
         options->cache = NULL;
         return true;
@@ -102,8 +109,8 @@ static bool apply(ck_arena *arena, int option, const char *operand, ck_daemon_op
     case OPTION_SPIN:
         return read_number(operand, 10, 0, MOST_SPIN_US, &options->spin_us, error);
     default:
-        return ck_log_set_level(operand) ||
-               ck_fail(error, CK_ERROR_INVALID_ARGUMENT, "'%s' is not error, warning, info or debug", operand);
+        return ck_log_set_level(operand) || ck_fail(error, CK_ERROR_INVALID_ARGUMENT,
+                                                    "'%s' is not error, warning, info or debug", operand);
     }
 }
 
@@ -129,15 +136,17 @@ static const char *usual_cache(ck_arena *arena)
     return ck_arena_format(arena, "%s/cache.db", folder);
 }
 
-bool ck_daemon_options_read(ck_arena *arena, int count, char **arguments, ck_daemon_options *options, int *status)
+bool ck_daemon_options_read(ck_arena *arena, int count, char **arguments, ck_daemon_options *options,
+                            int *status)
 {
-#define AS_ROW(id, name, operand, doc) {name, sizeof operand > 1 ? required_argument : no_argument, NULL, OPTION_##id},
+#define AS_ROW(id, name, operand, doc) \
+    {name, sizeof operand > 1 ? required_argument : no_argument, NULL, OPTION_##id},
     static const struct option rows[] = {OPTIONS(AS_ROW){0}};
     static const char unchosen[] = "";
     *options = (ck_daemon_options){.cache = unchosen, .wants_gpus = true, .spin_us = USUAL_SPIN_US};
     /* One user's tensors in transit must leave the machine room to work. */
-    ck_limits.user_transit_bytes =
-        ck_min(ck_limits.user_transit_bytes, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2 / CK_MIB * CK_MIB);
+    ck_limits.user_transit_bytes = ck_min(
+        ck_limits.user_transit_bytes, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2 / CK_MIB * CK_MIB);
 
     *status = EXIT_USAGE;
     for (int option; (option = getopt_long(count, arguments, "h", rows, NULL)) != -1;) {

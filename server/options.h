@@ -17,4 +17,5 @@ typedef struct {
 
 /* Also sets the limits, the log's level and the workers' environment. False if the program is to exit with
  * *status, having printed its help, its version or a mistake. */
-bool ck_daemon_options_read(ck_arena *arena, int count, char **arguments, ck_daemon_options *options, int *status);
+bool ck_daemon_options_read(ck_arena *arena, int count, char **arguments, ck_daemon_options *options,
+                            int *status);

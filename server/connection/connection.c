@@ -51,7 +51,8 @@ static void set_state(connection *self, connection_state state)
 {
     static const char *const names[] = {"opened", "has had its last reply", "closed"};
     self->state = state;
-    ck_log(CK_LOG_DEBUG, "connection of process %d, user %u: %s", self->peer, self->client.user->id, names[state]);
+    ck_log(CK_LOG_DEBUG, "connection of process %d, user %u: %s", self->peer, self->client.user->id,
+           names[state]);
 }
 
 static void close_connection(connection *self)
@@ -82,8 +83,8 @@ static void destroy(connection *self)
 
 static bool is_congested(const connection *self, int64_t more_bytes)
 {
-    return self->stream &&
-           self->stream->unsent_bytes + self->client.working_bytes + more_bytes > ck_limits.unsent_reply_bytes;
+    return self->stream && self->stream->unsent_bytes + self->client.working_bytes + more_bytes >
+                               ck_limits.unsent_reply_bytes;
 }
 
 static bool has_room(const connection *self)
@@ -199,7 +200,8 @@ static void update_charge(connection *self)
 {
     const ck_stream *stream = self->stream;
     int64_t bytes =
-        stream ? stream->unsent_bytes + (int64_t)ck_stream_input(stream).bytes + self->writer.payload_bytes : 0;
+        stream ? stream->unsent_bytes + (int64_t)ck_stream_input(stream).bytes + self->writer.payload_bytes
+               : 0;
     self->client.user->host_bytes += bytes - self->charged_bytes;
     self->charged_bytes = bytes;
 }

@@ -84,7 +84,8 @@ static void take_line(ck_intake *intake, ck_stream *stream, size_t bytes)
 static bool check_descriptors(const ck_descriptors *arrived, ck_error *error)
 {
     if (arrived->some_were_lost)
-        return ck_fail(error, CK_ERROR_LIMIT, "the daemon has run out of descriptors; raise its RLIMIT_NOFILE");
+        return ck_fail(error, CK_ERROR_LIMIT,
+                       "the daemon has run out of descriptors; raise its RLIMIT_NOFILE");
     return arrived->count <= ck_limits.descriptors ||
            ck_fail_limit(error, descriptors, "the descriptors that no message has claimed");
 }
@@ -129,7 +130,8 @@ static ck_message *read_line(ck_intake *intake, ck_stream *stream)
 /* They are claimed even for a message that has failed, so that the next one gets its own. */
 static void claim_descriptors(ck_intake *intake, ck_stream *stream, ck_descriptors *claimed)
 {
-    for (; intake->attachments.descriptors > 0 && stream->arrived.count > 0; intake->attachments.descriptors--)
+    for (; intake->attachments.descriptors > 0 && stream->arrived.count > 0;
+         intake->attachments.descriptors--)
         ck_descriptors_add(claimed, ck_descriptors_take(&stream->arrived));
 }
 
@@ -150,7 +152,7 @@ static ck_message *make_room(ck_intake *intake, bool has_earlier_work)
         return has_earlier_work ? NULL : refuse(intake, CK_INTAKE_SKIPPING);
     }
     message->charged_bytes += weight;
-    if (bytes > 0 && !ck_block_create(&message->payload, bytes, error))
+    if (bytes > 0 && !ck_host_block_create(&message->payload, bytes, error))
         return refuse(intake, CK_INTAKE_SKIPPING);
     intake->state = CK_INTAKE_PAYLOAD;
     return NULL;
@@ -159,9 +161,10 @@ static ck_message *make_room(ck_intake *intake, bool has_earlier_work)
 static ck_message *read_payload(ck_intake *intake, ck_stream *stream)
 {
     ck_message *message = intake->message;
-    const ck_block *payload = &message->payload;
+    const ck_host_block *payload = &message->payload;
     for (size_t got = 1; got > 0 && intake->missing_bytes > 0; intake->missing_bytes -= (int64_t)got)
-        got = ck_stream_read(stream, payload->data + payload->bytes - intake->missing_bytes, (size_t)intake->missing_bytes);
+        got = ck_stream_read(stream, payload->data + payload->bytes - intake->missing_bytes,
+                             (size_t)intake->missing_bytes);
     ck_error error;
     if ((intake->missing_bytes > 0 || stream->arrived.some_were_lost) &&
         !check_descriptors(&stream->arrived, &error))
@@ -171,7 +174,8 @@ static ck_message *read_payload(ck_intake *intake, ck_stream *stream)
     claim_descriptors(intake, stream, &message->descriptors);
     if (intake->missing_bytes > 0)
         ck_error_set(&message->error, CK_ERROR_INVALID_REQUEST, (ck_location){0},
-                     "the input ended %lld bytes before the end of the payload", (long long)intake->missing_bytes);
+                     "the input ended %lld bytes before the end of the payload",
+                     (long long)intake->missing_bytes);
     else if (intake->attachments.descriptors > 0)
         ck_error_set(&message->error, CK_ERROR_INVALID_REQUEST, (ck_location){0},
                      "\"fds\" claims %lld more descriptors than have arrived; send them with the line, by "

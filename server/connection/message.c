@@ -31,7 +31,7 @@ void ck_message_unreference(ck_message *message)
     if (!message || --message->references > 0)
         return;
     message->user->host_bytes -= message->charged_bytes;
-    ck_block_release(&message->payload);
+    ck_host_block_release(&message->payload);
     ck_descriptors_clear(&message->descriptors, ck_close_off_loop);
     if (message->line_bytes > CK_LONG_BYTES) {
         ck_offload(delete_json, free, message);

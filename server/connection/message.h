@@ -18,7 +18,7 @@ typedef struct {
     ck_user *user;
     cJSON *json; /* NULL if the line could not be read */
     int64_t line_bytes;
-    ck_block payload;
+    ck_host_block payload;
     ck_descriptors descriptors;
     int64_t charged_bytes; /* to the user */
 

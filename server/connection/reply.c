@@ -37,7 +37,7 @@ static void write_object(ck_reply_writer *writer, ck_stream *stream, ck_request 
         ck_text_format(&request->result, ",\"payload\":%lld", (long long)request->block.bytes);
         ck_text_append(&writer->payloads, &request->block, sizeof request->block);
         writer->payload_bytes += request->block.bytes;
-        request->block = (ck_block){0};
+        request->block = (ck_host_block){0};
     }
     ck_text_add(&request->result, request->is_in_batch ? "}" : "}\n");
     ck_stream_send_text(stream, &head);
@@ -47,12 +47,12 @@ static void write_object(ck_reply_writer *writer, ck_stream *stream, ck_request 
 /* With a null stream they are dropped. */
 static void send_payloads(ck_reply_writer *writer, ck_stream *stream)
 {
-    ck_block *blocks = (ck_block *)(void *)writer->payloads.data;
+    ck_host_block *blocks = (ck_host_block *)(void *)writer->payloads.data;
     for (size_t at = 0; at < writer->payloads.length / sizeof *blocks; at++) {
         if (stream)
             ck_stream_send_block(stream, &blocks[at]);
         else
-            ck_block_release(&blocks[at]);
+            ck_host_block_release(&blocks[at]);
     }
     ck_text_release(&writer->payloads);
     *writer = (ck_reply_writer){0};

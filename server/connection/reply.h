@@ -7,7 +7,7 @@
 
 typedef struct {
     bool is_in_list;
-    ck_text payloads; /* of ck_block */
+    ck_text payloads; /* of ck_host_block */
     int64_t payload_bytes;
 } ck_reply_writer;
 

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "server/io/child.h"
 #include "server/limits.h"
-#include "server/table.h"
+#include "server/registry.h"
 
 ck_machine ck_inventory;
 
@@ -96,8 +96,8 @@ static void add_device(const ck_device_info *info)
 static bool read_devices(int number, ck_error *error)
 {
     ck_bytes rest = answer_of(number);
-    bool has_all = rest.bytes > 0 ||
-                   ck_fail(error, CK_ERROR_UNSUPPORTED, "a driver crashed or hung when asked for its devices");
+    bool has_all = rest.bytes > 0 || ck_fail(error, CK_ERROR_UNSUPPORTED,
+                                             "a driver crashed or hung when asked for its devices");
     for (size_t left = 0; rest.bytes > 0 && rest.bytes != left;) {
         left = rest.bytes;
         has_all &= ck_wire_take_outcome(&rest, error);
@@ -165,8 +165,8 @@ void ck_inventory_take(const char *simulated, bool wants_gpus, void (*done)(cons
     ck_text_add(&ids, "cpu");
     on_done = done;
     ck_error error;
-    if (!start_probe(TOOLCHAINS, "toolchains", &error) || (wants_gpus && !start_probe(GPUS, "gpus", &error)) ||
-        !start_probe(HOST_DEVICES, ids.data, &error))
+    if (!start_probe(TOOLCHAINS, "toolchains", &error) ||
+        (wants_gpus && !start_probe(GPUS, "gpus", &error)) || !start_probe(HOST_DEVICES, ids.data, &error))
         done(&error);
 }
 

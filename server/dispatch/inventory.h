@@ -29,7 +29,7 @@ typedef struct {
     int device_count;
     ck_listed_toolchain toolchains[CK_TOOLCHAIN_COUNT];
     ck_text target_outcomes; /* for each of ck_targets, whether its compiler is new enough */
-    ck_text problems; /* JSON objects with commas between them */
+    ck_text problems;        /* JSON objects with commas between them */
 } ck_machine;
 
 extern ck_machine ck_inventory;

@@ -47,5 +47,4 @@ ck_lane *ck_lane_first(const struct ck_share_queue *shares);
 /* Ends the first job. With an error and `has_begun`, the buffers that it could write are damaged. */
 void ck_lane_finish_job(ck_lane *lane, const ck_error *error, bool has_begun);
 
-
 void ck_lane_end_turn(ck_lane *lane);

@@ -19,14 +19,14 @@ static void mark_used(ck_modules *modules, module *used)
 
 static void set_key(ck_modules *modules, module *changed, const ck_key *key)
 {
-    ck_table_remove(&modules->by_key, &changed->table_key);
+    ck_registry_remove(&modules->by_key, &changed->table_key);
     changed->key = *key;
-    ck_table_add(&modules->by_key, &changed->table_key);
+    ck_registry_add(&modules->by_key, &changed->table_key);
 }
 
 int64_t ck_modules_find(ck_modules *modules, const char *key)
 {
-    char **found = ck_table_find(&modules->by_key, key);
+    char **found = ck_registry_find(&modules->by_key, key);
     if (!found)
         return -1;
     module *loaded = CK_CONTAINER(found, module, table_key);
@@ -45,7 +45,7 @@ int64_t ck_modules_vacate(ck_modules *modules, int64_t most)
     }
     module *added = ck_allocate(sizeof *added);
     *added = (module){.table_key = added->key.hex, .slot = modules->by_key.count};
-    ck_table_add(&modules->by_key, &added->table_key);
+    ck_registry_add(&modules->by_key, &added->table_key);
     TAILQ_INSERT_HEAD(&modules->by_use, added, link);
     return added->slot;
 }
@@ -59,8 +59,8 @@ void ck_modules_fill(ck_modules *modules, const ck_key *key)
 
 void ck_modules_clear(ck_modules *modules)
 {
-    for (char **key; (key = ck_table_any(&modules->by_key));) {
-        ck_table_remove(&modules->by_key, key);
+    for (char **key; (key = ck_registry_any(&modules->by_key));) {
+        ck_registry_remove(&modules->by_key, key);
         free(CK_CONTAINER(key, module, table_key));
     }
 }

@@ -4,10 +4,10 @@
 #include <sys/queue.h>
 
 #include "cache/key.h"
-#include "server/table.h"
+#include "server/registry.h"
 
 typedef struct {
-    ck_table by_key;
+    ck_registry by_key;
     TAILQ_HEAD(, ck_loaded_module) by_use; /* the least recently used first; unset while the table is empty */
 } ck_modules;
 

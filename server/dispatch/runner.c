@@ -75,7 +75,8 @@ static void refuse_job(ck_runner *runner, const ck_error *error)
 static void stop_worker(ck_runner *runner, int lost_jobs, const ck_error *why)
 {
     if (why) {
-        ck_log(CK_LOG_WARNING, "%s: worker %d will be replaced: %s", runner->device->info.id, runner->child.pid, why->message);
+        ck_log(CK_LOG_WARNING, "%s: worker %d will be replaced: %s", runner->device->info.id,
+               runner->child.pid, why->message);
         ck_counters.worker_restarts++;
         runner->loss = *why;
     }
@@ -105,7 +106,8 @@ static void explain_overdue(const ck_runner *runner, ck_error *error)
     if (runner->lane && runner->lane->is_cancelled)
         ck_error_set(error, CK_ERROR_TIMEOUT, (ck_location){0}, "its work went on after the client had gone");
     else
-        ck_error_set(error, CK_ERROR_TIMEOUT, (ck_location){0}, "the work on %s passed %s (%lld), and was stopped", id,
+        ck_error_set(error, CK_ERROR_TIMEOUT, (ck_location){0},
+                     "the work on %s passed %s (%lld), and was stopped", id,
                      runner->state == RUNNING ? limit : "the limit start_ms", (long long)timeout_ms);
 }
 
@@ -122,7 +124,8 @@ static void handle_failure(ck_runner *runner)
         ck_error_set(&error, CK_ERROR_DEVICE_LOST, (ck_location){0}, "the worker of %s crashed or was killed",
                      runner->device->info.id);
         /* No launch has begun if the worker was only being made ready, or never read the turn. */
-        if ((runner->state != RUNNING || stream->was_cut_short) && runner->lane && runner->retries++ < MOST_RETRIES)
+        if ((runner->state != RUNNING || stream->was_cut_short) && runner->lane &&
+            runner->retries++ < MOST_RETRIES)
             lost_jobs = 0;
     } else {
         explain_overdue(runner, &error);
@@ -142,13 +145,15 @@ static void end_job(ck_text *message)
     put_command(message, &(ck_command){.kind = CK_COMMAND_END_JOB}, (ck_bytes){0});
 }
 
-static void send_to_worker(ck_runner *runner, runner_state state, ck_text *message, ck_descriptors *descriptors)
+static void send_to_worker(ck_runner *runner, runner_state state, ck_text *message,
+                           ck_descriptors *descriptors)
 {
     if (state != RUNNING)
         end_job(message);
     runner->state = state;
     ck_child_send(&runner->child, message, descriptors);
-    ck_stream_set_deadline(runner->child.stream, state == RUNNING ? first_job(runner)->timeout_ms : ck_limits.start_ms);
+    ck_stream_set_deadline(runner->child.stream,
+                           state == RUNNING ? first_job(runner)->timeout_ms : ck_limits.start_ms);
     if (runner->lane && runner->lane->is_cancelled)
         ck_runner_abandon_turn(runner);
     ck_tasks_expect_event();
@@ -174,7 +179,8 @@ static void load_kernel(ck_runner *runner, const ck_kernel *kernel, int64_t need
     const ck_artifact *artifact = &kernel->artifact;
     int64_t slot = ck_modules_vacate(&runner->modules, ck_max(ck_limits.loaded_modules, needed + 1));
     ck_text message = {0};
-    put_command(&message, &(ck_command){.kind = CK_COMMAND_LOAD_PLAN}, (ck_bytes){artifact->plan, ck_plan_bytes(artifact->plan)});
+    put_command(&message, &(ck_command){.kind = CK_COMMAND_LOAD_PLAN},
+                (ck_bytes){artifact->plan, ck_plan_bytes(artifact->plan)});
     put_command(&message, &(ck_command){.kind = CK_COMMAND_LOAD_BINARY, .module = slot}, artifact->binary);
     runner->loading = kernel;
     send_to_worker(runner, LOADING, &message, NULL);
@@ -189,7 +195,8 @@ static ck_pooled_slab *missing_slab(const ck_runner *runner, const ck_script *sc
     return NULL;
 }
 
-/* Sets each launch's slot, up to the first kernel that has none. *loaded is at least the kernels before it. */
+/* Sets each launch's slot, up to the first kernel that has none. *loaded is at least the kernels before it.
+ */
 static const ck_kernel *missing_kernel(ck_runner *runner, const ck_script *script, int64_t *loaded)
 {
     const ck_kernel *previous = NULL;
@@ -216,7 +223,8 @@ static bool has_sound_inputs(const ck_runner *runner, const ck_script *script, c
     return true;
 }
 
-static bool can_join_turn(ck_runner *runner, const ck_job *job, const ck_text *message, const ck_descriptors *descriptors)
+static bool can_join_turn(ck_runner *runner, const ck_job *job, const ck_text *message,
+                          const ck_descriptors *descriptors)
 {
     const ck_job *first = first_job(runner);
     ck_error unused;
@@ -235,7 +243,8 @@ static void send_turn(ck_runner *runner)
     const ck_job *job = first_job(runner);
     runner->lane->taken_jobs = 0;
     do {
-        for (const ck_instruction *instruction = job->script->first; instruction; instruction = instruction->next) {
+        for (const ck_instruction *instruction = job->script->first; instruction;
+             instruction = instruction->next) {
             put_command(&message, &instruction->command, instruction->data);
             if (instruction->command.has_descriptor)
                 ck_descriptors_add(&descriptors, instruction->descriptor);
@@ -306,13 +315,16 @@ static bool take_results(const ck_script *script, ck_bytes *results)
 /* A GPU's worker only queues launches, so it cannot tell when a turn's time is up: the count must. */
 static void size_next_turn(ck_runner *runner, int done_jobs)
 {
-    int64_t fitting = (int64_t)done_jobs * CK_TURN_NS / ck_max((int64_t)(uv_hrtime() - runner->turn_start_ns), 1);
-    runner->lane->turn_jobs = (int)ck_max(1, ck_min(fitting, ck_min(4 * runner->lane->turn_jobs, MOST_TURN_JOBS)));
+    int64_t fitting =
+        (int64_t)done_jobs * CK_TURN_NS / ck_max((int64_t)(uv_hrtime() - runner->turn_start_ns), 1);
+    runner->lane->turn_jobs =
+        (int)ck_max(1, ck_min(fitting, ck_min(4 * runner->lane->turn_jobs, MOST_TURN_JOBS)));
 }
 
 static void conclude_turn(ck_runner *runner, ck_bytes results, ck_turn_report report, const ck_error *error)
 {
-    static const ck_error garbled = {.kind = CK_ERROR_DEVICE_LOST, .message = "a worker's answer made no sense"};
+    static const ck_error garbled = {.kind = CK_ERROR_DEVICE_LOST,
+                                     .message = "a worker's answer made no sense"};
     ck_lane *lane = runner->lane;
     if (report.done_jobs < 0 || report.failed_jobs < 0 || (report.failed_jobs > 0) != (error != NULL) ||
         (int64_t)report.done_jobs + report.failed_jobs > lane->taken_jobs) {
@@ -357,7 +369,8 @@ static void read_answer(ck_runner *runner, ck_bytes answer)
     bool is_done = ck_wire_take_outcome(&answer, &error);
     ck_stream_set_deadline(runner->child.stream, runner->is_wanted ? 0 : UNWANTED_MS);
     if (runner->state == RUNNING) {
-        conclude_turn(runner, results, report ? *report : (ck_turn_report){.done_jobs = -1}, is_done ? NULL : &error);
+        conclude_turn(runner, results, report ? *report : (ck_turn_report){.done_jobs = -1},
+                      is_done ? NULL : &error);
         return;
     }
     if (!is_done && (is_starting || runner->state == RELEASING || error.kind == CK_ERROR_DEVICE_LOST)) {
@@ -420,7 +433,8 @@ void ck_runner_release_slab(ck_runner *runner, const ck_pooled_slab *slab)
 {
     if (slab->generation != runner->generation)
         return;
-    put_command(&runner->releases, &(ck_command){.kind = CK_COMMAND_RELEASE_SLAB, .place.slab = slab->number}, (ck_bytes){0});
+    put_command(&runner->releases, &(ck_command){.kind = CK_COMMAND_RELEASE_SLAB, .place.slab = slab->number},
+                (ck_bytes){0});
     ck_runner_wake(runner);
 }
 
@@ -453,7 +467,8 @@ void ck_runner_abandon_turn(ck_runner *runner)
         return;
     if (is_hurried)
         ck_stream_set_deadline(stream, 1);
-    else if (runner->state == RUNNING && !writes_named_buffer(runner->lane) && ck_stream_time_left_ms(stream) > ABANDONED_TURN_MS)
+    else if (runner->state == RUNNING && !writes_named_buffer(runner->lane) &&
+             ck_stream_time_left_ms(stream) > ABANDONED_TURN_MS)
         ck_stream_set_deadline(stream, ABANDONED_TURN_MS);
 }
 

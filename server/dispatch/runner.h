@@ -1,5 +1,5 @@
-/* Drives one device worker: starts it when there is work, gives it turns, and replaces it when it dies, faults
- * or passes its deadline. */
+/* Drives one device worker: starts it when there is work, gives it turns, and replaces it when it dies,
+ * faults or passes its deadline. */
 #pragma once
 
 #include "server/dispatch/lane.h"

@@ -63,7 +63,8 @@ void ck_script_zero(ck_script *script, ck_device_place place, int64_t bytes)
 void ck_script_copy(ck_script *script, ck_device_place to, ck_device_place from, int64_t bytes)
 {
     if (bytes > 0)
-        ck_script_add(script, (ck_command){.kind = CK_COMMAND_COPY, .place = to, .source = from, .bytes = bytes});
+        ck_script_add(script,
+                      (ck_command){.kind = CK_COMMAND_COPY, .place = to, .source = from, .bytes = bytes});
 }
 
 /* `skipped_bytes` are passed over on the host's side. */
@@ -72,7 +73,8 @@ static void add_transfer(ck_script *script, ck_command command, ck_host_place ho
     if (command.bytes == 0)
         return;
     /* The socket carries a few bytes faster than the worker maps them. */
-    bool is_small = host.memory && ck_max(command.bytes, ck_command_destination_bytes(&command)) <= CK_BLOCK_MOST_HEAP_BYTES;
+    bool is_small = host.memory &&
+                    ck_max(command.bytes, ck_command_destination_bytes(&command)) <= CK_BLOCK_MOST_HEAP_BYTES;
     command.has_descriptor = host.descriptor >= 0 && !is_small;
     command.file_offset = host.offset + skipped_bytes;
     ck_instruction *instruction = ck_script_add(script, command);
@@ -87,9 +89,11 @@ static void add_transfer(ck_script *script, ck_command command, ck_host_place ho
     }
 }
 
-void ck_script_write(ck_script *script, ck_device_place to, ck_host_place from, int64_t skipped_bytes, int64_t bytes)
+void ck_script_write(ck_script *script, ck_device_place to, ck_host_place from, int64_t skipped_bytes,
+                     int64_t bytes)
 {
-    add_transfer(script, (ck_command){.kind = CK_COMMAND_WRITE, .place = to, .bytes = bytes}, from, skipped_bytes);
+    add_transfer(script, (ck_command){.kind = CK_COMMAND_WRITE, .place = to, .bytes = bytes}, from,
+                 skipped_bytes);
 }
 
 /* A transfer of the part of the storage that the view reaches. Gives where that part starts. */
@@ -128,7 +132,8 @@ void ck_script_read_in_place(ck_script *script, ck_host_place to, ck_device_plac
 
 void ck_script_launch(ck_script *script, ck_kernel *kernel, int tensor_count, ck_bytes data)
 {
-    ck_instruction *instruction = ck_script_add(script, (ck_command){.kind = CK_COMMAND_LAUNCH, .number = tensor_count});
+    ck_instruction *instruction =
+        ck_script_add(script, (ck_command){.kind = CK_COMMAND_LAUNCH, .number = tensor_count});
     instruction->data = data;
     instruction->kernel = kernel;
     kernel->references++;

@@ -22,8 +22,8 @@ typedef struct ck_use {
 typedef struct ck_instruction {
     ck_command command;
     ck_bytes data;
-    int descriptor;      /* borrowed; if command.has_descriptor */
-    void *destination;   /* for what the worker's answer carries */
+    int descriptor;    /* borrowed; if command.has_descriptor */
+    void *destination; /* for what the worker's answer carries */
     size_t answer_bytes;
     ck_kernel *kernel;
     struct ck_instruction *next;
@@ -64,14 +64,16 @@ void ck_script_zero(ck_script *script, ck_device_place place, int64_t bytes);
 void ck_script_copy(ck_script *script, ck_device_place to, ck_device_place from, int64_t bytes);
 
 /* The host's side must last until the job is done. This moves bytes as they lie, less the first few. */
-void ck_script_write(ck_script *script, ck_device_place to, ck_host_place from, int64_t skipped_bytes, int64_t bytes);
+void ck_script_write(ck_script *script, ck_device_place to, ck_host_place from, int64_t skipped_bytes,
+                     int64_t bytes);
 
 /* These take the start of the view's storage on one side, and have its elements in row-major order on the
  * other. */
 void ck_script_write_view(ck_script *script, ck_device_place to, ck_host_place storage, const ck_view *view);
 void ck_script_read_view(ck_script *script, ck_host_place to, ck_device_place storage, const ck_view *view);
 
-/* Both sides are the start of the view's storage, the host's being in a file. Only the view's elements change. */
+/* Both sides are the start of the view's storage, the host's being in a file. Only the view's elements
+ * change. */
 void ck_script_read_in_place(ck_script *script, ck_host_place to, ck_device_place from, const ck_view *view);
 
 /* `data` is as for CK_COMMAND_LAUNCH, and must last as long as the script. */

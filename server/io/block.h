@@ -14,13 +14,13 @@ typedef struct {
     int64_t bytes;
     bool is_shared;
     int descriptor; /* if it is shared */
-} ck_block;
+} ck_host_block;
 
 /* Any thread may call. */
-bool ck_block_create(ck_block *block, int64_t bytes, ck_error *error);
+bool ck_host_block_create(ck_host_block *block, int64_t bytes, ck_error *error);
 
 /* For the loop's thread. Giving pages back takes time, so a pool thread does it for large blocks. */
-void ck_block_release(ck_block *block);
+void ck_host_block_release(ck_host_block *block);
 
 /* The same for a descriptor that may be the last hold on much memory, or on a client's slow file. */
 void ck_close_off_loop(int descriptor);
@@ -32,4 +32,4 @@ typedef struct {
     int64_t offset; /* in the file */
 } ck_host_place;
 
-ck_host_place ck_block_place(const ck_block *block, int64_t offset);
+ck_host_place ck_host_block_place(const ck_host_block *block, int64_t offset);

@@ -70,7 +70,8 @@ static int spawn(pid_t *pid, int socket, const char *role, const char *argument)
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
     const char *arguments[] = {"cubekd", CK_WORKER_FLAG, role, argument, spin_argument, NULL};
-    int failure = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, (char *const *)arguments, environ);
+    int failure =
+        posix_spawn(pid, "/proc/self/exe", &actions, &attributes, (char *const *)arguments, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return failure;

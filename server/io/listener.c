@@ -43,11 +43,13 @@ static bool adopt_socket(ck_error *error)
     socklen_t address_bytes = sizeof listener.address - 1;
     const char *count = getenv("LISTEN_FDS");
     if (!count || strcmp(count, "1") != 0 ||
-        getsockopt(ACTIVATED_SOCKET, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &option_bytes) != 0 || !is_listening ||
+        getsockopt(ACTIVATED_SOCKET, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &option_bytes) != 0 ||
+        !is_listening ||
         getsockname(ACTIVATED_SOCKET, (struct sockaddr *)&listener.address, &address_bytes) != 0 ||
         listener.address.sun_family != AF_UNIX)
-        return ck_fail(error, CK_ERROR_INVALID_ARGUMENT,
-                       "socket activation must pass exactly one listening Unix socket (ListenStream=PATH, Accept=no)");
+        return ck_fail(
+            error, CK_ERROR_INVALID_ARGUMENT,
+            "socket activation must pass exactly one listening Unix socket (ListenStream=PATH, Accept=no)");
     listener.socket = ACTIVATED_SOCKET;
     fcntl(listener.socket, F_SETFD, FD_CLOEXEC);
     return true;
@@ -64,11 +66,13 @@ static bool clear_stale_socket(const char *path, ck_error *error)
     int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (probe < 0)
         return ck_fail(error, CK_ERROR_LIMIT, "cannot make a socket: %m");
-    bool is_stale = connect(probe, (struct sockaddr *)&listener.address, sizeof listener.address) != 0 && errno == ECONNREFUSED;
+    bool is_stale = connect(probe, (struct sockaddr *)&listener.address, sizeof listener.address) != 0 &&
+                    errno == ECONNREFUSED;
     close(probe);
     if (!is_stale)
         return ck_fail(error, CK_ERROR_DENIED, "the socket %s is in use by another program", path);
-    return unlink(path) == 0 || ck_fail(error, CK_ERROR_DENIED, "cannot remove the stale socket %s: %m", path);
+    return unlink(path) == 0 ||
+           ck_fail(error, CK_ERROR_DENIED, "cannot remove the stale socket %s: %m", path);
 }
 
 static bool bind_socket(const char *path, mode_t mode, ck_error *error)
@@ -97,8 +101,10 @@ static bool make_socket(const char *wanted, mode_t mode, ck_error *error)
         mkdir(dirname((char[]){CK_SYSTEM_SOCKET}), 0755);
     if (!ck_lock_take(&listener.lock, path)) {
         if (errno == EWOULDBLOCK)
-            return ck_fail(error, CK_ERROR_DENIED, "another cubekd is already running on the socket %s", path);
-        return ck_fail(error, CK_ERROR_DENIED, "cannot listen on %s: %m; choose another place with --socket", path);
+            return ck_fail(error, CK_ERROR_DENIED, "another cubekd is already running on the socket %s",
+                           path);
+        return ck_fail(error, CK_ERROR_DENIED, "cannot listen on %s: %m; choose another place with --socket",
+                       path);
     }
     mode_t default_mode = is_system ? 0660 : 0600;
     if (clear_stale_socket(path, error) && bind_socket(path, mode ? mode : default_mode, error))

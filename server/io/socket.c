@@ -44,10 +44,12 @@ ssize_t ck_socket_send(int socket, const void *data, size_t bytes, const ck_desc
     size_t list_bytes = (size_t)descriptors->count * sizeof(int);
     control_data control;
     memset(&control, 0, sizeof control);
-    control.header = (struct cmsghdr){.cmsg_len = CMSG_LEN(list_bytes), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    control.header =
+        (struct cmsghdr){.cmsg_len = CMSG_LEN(list_bytes), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(control.space + CMSG_LEN(0), descriptors->items, list_bytes);
     struct iovec part = {(void *)data, bytes};
-    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = CMSG_SPACE(list_bytes)};
+    struct msghdr message = {
+        .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = CMSG_SPACE(list_bytes)};
     return sendmsg(socket, &message, MSG_NOSIGNAL);
 }
 
@@ -55,7 +57,8 @@ ssize_t ck_socket_receive(int socket, void *data, size_t bytes, int flags, ck_de
 {
     control_data control;
     struct iovec part = {data, bytes};
-    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    struct msghdr message = {
+        .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
     ssize_t received = recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC);
     if (received < 0)
         return received;

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "server/table.h"
+#include "server/registry.h"
 
 enum {
     READ_BYTES = 256 << 10,
@@ -18,14 +18,14 @@ enum {
 /* Holds text or a block. */
 typedef struct ck_chunk {
     ck_text text;
-    ck_block block;
+    ck_host_block block;
     size_t sent_bytes;
     ck_descriptors descriptors;
     TAILQ_ENTRY(ck_chunk) link;
 } chunk;
 
-/* A hang-up is reported whatever is watched, so watching UV_PRIORITIZED, which no client has a use for, is how
- * a full close is seen while reading is paused. */
+/* A hang-up is reported whatever is watched, so watching UV_PRIORITIZED, which no client has a use for, is
+ * how a full close is seen while reading is paused. */
 static void on_event(uv_poll_t *handle, int status, int events)
 {
     ck_stream *stream = handle->data;
@@ -65,7 +65,7 @@ static void drop_chunk(ck_stream *stream, chunk *part)
     TAILQ_REMOVE(&stream->outbox, part, link);
     ck_descriptors_clear(&part->descriptors, NULL);
     ck_text_release(&part->text);
-    ck_block_release(&part->block);
+    ck_host_block_release(&part->block);
     free(part);
 }
 
@@ -193,16 +193,16 @@ void ck_stream_send_text(ck_stream *stream, ck_text *text)
     *text = (ck_text){0};
 }
 
-void ck_stream_send_block(ck_stream *stream, ck_block *block)
+void ck_stream_send_block(ck_stream *stream, ck_host_block *block)
 {
     if (block->bytes <= MOST_COPIED_BYTES) {
         ck_stream_send(stream, block->data, (size_t)block->bytes);
-        ck_block_release(block);
+        ck_host_block_release(block);
         return;
     }
     stream->unsent_bytes += block->bytes;
     chunk_to_fill(stream, 0)->block = *block;
-    *block = (ck_block){0};
+    *block = (ck_host_block){0};
 }
 
 void ck_stream_send_descriptors(ck_stream *stream, ck_descriptors *descriptors)
@@ -217,7 +217,8 @@ void ck_stream_send_descriptors(ck_stream *stream, ck_descriptors *descriptors)
 static void write_chunks(ck_stream *stream)
 {
     ssize_t written = 0;
-    for (chunk *part = TAILQ_FIRST(&stream->outbox), *next; part && written < MOST_BYTES_PER_FLUSH; part = next) {
+    for (chunk *part = TAILQ_FIRST(&stream->outbox), *next; part && written < MOST_BYTES_PER_FLUSH;
+         part = next) {
         next = TAILQ_NEXT(part, link);
         ck_bytes contents = contents_of(part);
         ssize_t sent = ck_socket_send(stream->socket, (const char *)contents.data + part->sent_bytes,

@@ -53,7 +53,7 @@ ck_text ck_stream_detach(ck_stream *stream, size_t bytes, size_t *start);
 /* These queue; the last two take over their argument and leave it empty. */
 void ck_stream_send(ck_stream *stream, const void *data, size_t bytes);
 void ck_stream_send_text(ck_stream *stream, ck_text *text);
-void ck_stream_send_block(ck_stream *stream, ck_block *block);
+void ck_stream_send_block(ck_stream *stream, ck_host_block *block);
 
 /* Descriptors go with the next bytes queued, and the queue is left empty. They must stay open until
  * they are sent or the stream is closed. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <uv.h>
 
-#include "server/table.h"
+#include "server/registry.h"
 
 static struct ck_task_queue ready = TAILQ_HEAD_INITIALIZER(ready);
 static struct ck_task_queue postponed = TAILQ_HEAD_INITIALIZER(postponed);

@@ -97,7 +97,8 @@ static void handle_failure(compiler *worker)
                      (long long)ck_limits.compile_memory_bytes);
     else
         ck_error_set(&error, CK_ERROR_TIMEOUT, (ck_location){0},
-                     "the compile passed the limit compile_ms (%lld); try smaller tiles", (long long)ck_limits.compile_ms);
+                     "the compile passed the limit compile_ms (%lld); try smaller tiles",
+                     (long long)ck_limits.compile_ms);
     ck_counters.timeouts += !has_died;
     finish(worker, (ck_bytes){0}, &error);
 }

@@ -6,9 +6,9 @@
 #include "protocol/json.h"
 #include "server/counters.h"
 #include "server/limits.h"
-#include "server/table.h"
+#include "server/registry.h"
 
-static ck_table by_text;
+static ck_registry by_text;
 static TAILQ_HEAD(, ck_known_description) unused = TAILQ_HEAD_INITIALIZER(unused); /* the oldest first */
 static int64_t unused_bytes;
 
@@ -26,7 +26,7 @@ static void leave_unused(ck_known_description *description)
 
 ck_known_description *ck_descriptions_find(const char *text)
 {
-    char **key = ck_table_find(&by_text, text);
+    char **key = ck_registry_find(&by_text, text);
     if (!key)
         return NULL;
     ck_known_description *description = CK_CONTAINER(key, ck_known_description, text);
@@ -71,16 +71,17 @@ ck_known_description *ck_descriptions_add(ck_known_description *description)
         return twin;
     }
     description->references = 1;
-    ck_table_add(&by_text, &description->text);
+    ck_registry_add(&by_text, &description->text);
     return description;
 }
 
 static void evict(int64_t most_bytes)
 {
-    for (ck_known_description *oldest = TAILQ_FIRST(&unused), *next; oldest && unused_bytes > most_bytes; oldest = next) {
+    for (ck_known_description *oldest = TAILQ_FIRST(&unused), *next; oldest && unused_bytes > most_bytes;
+         oldest = next) {
         next = TAILQ_NEXT(oldest, link);
         leave_unused(oldest);
-        ck_table_remove(&by_text, &oldest->text);
+        ck_registry_remove(&by_text, &oldest->text);
         destroy(oldest);
     }
 }

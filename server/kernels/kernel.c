@@ -11,8 +11,9 @@
 /* A hash of the sources that decide a binary, made by the build. */
 extern const char ck_generator_digest[];
 
-static ck_table by_key;
-static TAILQ_HEAD(, ck_kernel) ready = TAILQ_HEAD_INITIALIZER(ready); /* in the table; the least recently used first */
+static ck_registry by_key;
+static TAILQ_HEAD(, ck_kernel) ready =
+    TAILQ_HEAD_INITIALIZER(ready); /* in the table; the least recently used first */
 
 static ck_key key_of(const ck_kernel_wish *wish)
 {
@@ -43,7 +44,7 @@ static void destroy(ck_kernel *kernel)
 /* The table's reference goes. */
 static void leave_table(ck_kernel *kernel)
 {
-    ck_table_remove(&by_key, &kernel->table_key);
+    ck_registry_remove(&by_key, &kernel->table_key);
     kernel->table_key = NULL;
     if (kernel->state == CK_KERNEL_READY) {
         TAILQ_REMOVE(&ready, kernel, link);
@@ -55,7 +56,8 @@ static void leave_table(ck_kernel *kernel)
 
 static void evict(int64_t most_bytes)
 {
-    for (ck_kernel *oldest = TAILQ_FIRST(&ready), *next; oldest && ck_counters.kernel_bytes > most_bytes; oldest = next) {
+    for (ck_kernel *oldest = TAILQ_FIRST(&ready), *next; oldest && ck_counters.kernel_bytes > most_bytes;
+         oldest = next) {
         next = TAILQ_NEXT(oldest, link);
         leave_table(oldest);
     }
@@ -80,8 +82,11 @@ static bool unpack(ck_kernel *kernel)
 static void write_to_file(ck_cache *cache, void *context)
 {
     const ck_kernel *kernel = context;
-    ck_cache_put(cache, &(ck_cache_row){.key = kernel->key.hex, .name = kernel->description->name, .target = kernel->target->name,
-                                        .artifact = kernel->packed.data, .bytes = kernel->packed.length});
+    ck_cache_put(cache, &(ck_cache_row){.key = kernel->key.hex,
+                                        .name = kernel->description->name,
+                                        .target = kernel->target->name,
+                                        .artifact = kernel->packed.data,
+                                        .bytes = kernel->packed.length});
 }
 
 static void on_compiled(ck_compile_order *order, ck_bytes artifact, const ck_error *error)
@@ -93,14 +98,16 @@ static void on_compiled(ck_compile_order *order, ck_bytes artifact, const ck_err
         ck_text_append(&kernel->packed, artifact.data, artifact.bytes);
     if (error || !unpack(kernel)) {
         error = error ? error : &garbled;
-        ck_log(error->kind == CK_ERROR_INTERNAL ? CK_LOG_ERROR : CK_LOG_DEBUG, "cannot compile '%s' for %s: %s",
-               kernel->description->name, kernel->target->name, error->message);
+        ck_log(error->kind == CK_ERROR_INTERNAL ? CK_LOG_ERROR : CK_LOG_DEBUG,
+               "cannot compile '%s' for %s: %s", kernel->description->name, kernel->target->name,
+               error->message);
         kernel->state = CK_KERNEL_FAILED;
         ck_waiter_wake_all(&kernel->waiters, error);
         leave_table(kernel);
         return;
     }
-    ck_log(CK_LOG_DEBUG, "compiled '%s' for %s as %.12s", kernel->description->name, kernel->target->name, kernel->key.hex);
+    ck_log(CK_LOG_DEBUG, "compiled '%s' for %s as %.12s", kernel->description->name, kernel->target->name,
+           kernel->key.hex);
     kernel->origin = "compiled";
     kernel->state = CK_KERNEL_WRITING;
     ck_kernels_record_uses();
@@ -131,15 +138,19 @@ static void on_read(void *context)
 static ck_kernel *add_kernel(const ck_kernel_wish *wish, const ck_key *key)
 {
     ck_kernel *kernel = ck_allocate(sizeof *kernel);
-    *kernel = (ck_kernel){.references = 1, .key = *key, .table_key = kernel->key.hex, .description = wish->description,
-                          .target = wish->target, .order = {.user = wish->user, .done = on_compiled}};
+    *kernel = (ck_kernel){.references = 1,
+                          .key = *key,
+                          .table_key = kernel->key.hex,
+                          .description = wish->description,
+                          .target = wish->target,
+                          .order = {.user = wish->user, .done = on_compiled}};
     wish->description->references++;
     ck_text *message = &kernel->order.message;
     ck_wire_put(message, &wish->toolchain, sizeof wish->toolchain);
     ck_wire_put_string(message, wish->target->name);
     ck_wire_put_string(message, wish->description->text);
     ck_wire_put(message, wish->facts.data, wish->facts.bytes);
-    ck_table_add(&by_key, &kernel->table_key);
+    ck_registry_add(&by_key, &kernel->table_key);
     ck_store_errand(read_from_file, on_read, kernel);
     return kernel;
 }
@@ -152,7 +163,7 @@ ck_kernel *ck_kernel_acquire(const ck_kernel_wish *wish, ck_waiter *waiter, ck_e
         return NULL;
     }
     ck_key key = key_of(wish);
-    char **found = ck_table_find(&by_key, key.hex);
+    char **found = ck_registry_find(&by_key, key.hex);
     ck_kernel *kernel = found ? CK_CONTAINER(found, ck_kernel, table_key) : add_kernel(wish, &key);
     kernel->references++;
     ck_kernel_await(kernel, waiter);
@@ -188,7 +199,8 @@ void ck_kernel_unreference(ck_kernel *kernel)
         return;
     if (--kernel->references == 0)
         destroy(kernel);
-    else if (kernel->references == 1 && kernel->state == CK_KERNEL_COMPILING && ck_compiles_withdraw(&kernel->order))
+    else if (kernel->references == 1 && kernel->state == CK_KERNEL_COMPILING &&
+             ck_compiles_withdraw(&kernel->order))
         leave_table(kernel);
 }
 

@@ -5,7 +5,7 @@
 
 #include "server/io/task.h"
 #include "server/limits.h"
-#include "server/table.h"
+#include "server/registry.h"
 
 typedef struct errand {
     void (*work)(ck_cache *cache, void *context);

@@ -7,7 +7,8 @@
 bool ck_store_open(const char *path, ck_error *error);
 
 /* Runs `work` with the cache, then `done`, which may be NULL, on the loop. */
-void ck_store_errand(void (*work)(ck_cache *cache, void *context), void (*done)(void *context), void *context);
+void ck_store_errand(void (*work)(ck_cache *cache, void *context), void (*done)(void *context),
+                     void *context);
 
 /* As of the last errand. Both are "" for none. */
 const char *ck_store_path(void);

@@ -19,7 +19,8 @@ uint64_t ck_tunings_version(void)
     return version;
 }
 
-ck_key ck_tuning_key(const ck_known_description *description, const ck_binding *binding, const ck_listed_device *device)
+ck_key ck_tuning_key(const ck_known_description *description, const ck_binding *binding,
+                     const ck_listed_device *device)
 {
     ck_hasher hasher;
     ck_hasher_start(&hasher);
@@ -66,7 +67,7 @@ uint32_t ck_tuning_alternatives(ck_facts facts)
 
 static tuning *find(const ck_user *user, const char *key)
 {
-    char **found = ck_table_find(&user->tunings, key);
+    char **found = ck_registry_find(&user->tunings, key);
     return found ? CK_CONTAINER(found, tuning, key) : NULL;
 }
 
@@ -84,7 +85,7 @@ static bool keep(ck_user *user, const char *key, const char *winner)
     if (!kept) {
         kept = ck_allocate(sizeof *kept);
         kept->key = ck_duplicate(key);
-        ck_table_add(&user->tunings, &kept->key);
+        ck_registry_add(&user->tunings, &kept->key);
     }
     ck_error unused;
     cJSON_Delete(kept->winner);
@@ -166,9 +167,9 @@ void ck_tunings_forget(void)
 {
     version++;
     for (ck_user *user = NULL; (user = ck_user_next(user));) {
-        for (char **key; (key = ck_table_any(&user->tunings));) {
+        for (char **key; (key = ck_registry_any(&user->tunings));) {
             tuning *kept = CK_CONTAINER(key, tuning, key);
-            ck_table_remove(&user->tunings, key);
+            ck_registry_remove(&user->tunings, key);
             cJSON_Delete(kept->winner);
             free(kept->key);
             free(kept);

@@ -9,7 +9,8 @@
 void ck_tunings_load(void (*done)(void));
 
 /* For a binding made with no schedule. Sizes count only to their power of two. */
-ck_key ck_tuning_key(const ck_known_description *description, const ck_binding *binding, const ck_listed_device *device);
+ck_key ck_tuning_key(const ck_known_description *description, const ck_binding *binding,
+                     const ck_listed_device *device);
 
 /* Facts made with no schedule, narrowed to a winner that is an index or "top-level". A pass to which that
  * index does not apply keeps its own list. */

@@ -14,8 +14,8 @@ typedef struct {
     ck_operand source;
     ck_operand into; /* unused unless the request has one */
     ck_listed_device *device;
-    ck_buffer *written; /* the script holds it */
-    ck_block carried;   /* from one device to another */
+    ck_buffer *written;    /* the script holds it */
+    ck_host_block carried; /* from one device to another */
 } transfer;
 
 static void release_transfer(ck_request *request)
@@ -23,7 +23,7 @@ static void release_transfer(ck_request *request)
     transfer *move = request->state;
     ck_operand_release(&move->source);
     ck_operand_release(&move->into);
-    ck_block_release(&move->carried);
+    ck_host_block_release(&move->carried);
 }
 
 static transfer *start_transfer(ck_request *request)
@@ -38,14 +38,16 @@ static bool read_operand(ck_request *request, const char *pointer, ck_operand *o
     const cJSON *json = ck_param(request->params, pointer + 1);
     if (!cJSON_IsObject(json))
         json = ck_params_with(&request->arena, NULL, "buffer", json);
-    return ck_tensor_parse(json, pointer, &operand->tensor, error) && ck_operand_find(operand, request, error);
+    return ck_tensor_parse(json, pointer, &operand->tensor, error) &&
+           ck_operand_find(operand, request, error);
 }
 
 static bool read_buffer(ck_request *request, const char *pointer, ck_operand *operand, ck_error *error)
 {
     return read_operand(request, pointer, operand, error) &&
-           (operand->buffer || ck_refuse_operand(error, operand, "this must be a buffer: its id, its name, or "
-                                                                 "a tensor with the key 'buffer'"));
+           (operand->buffer || ck_refuse_operand(error, operand,
+                                                 "this must be a buffer: its id, its name, or "
+                                                 "a tensor with the key 'buffer'"));
 }
 
 static bool check_fit(const transfer *move, ck_error *error)
@@ -72,7 +74,8 @@ static bool check_shared_name(const ck_request *request, ck_error *error)
         return false;
     return !name || !ck_buffer_find_shared(request->client->user, name->valuestring) ||
            ck_fail_at(error, CK_ERROR_INVALID_ARGUMENT, (ck_location){.pointer = "/name"},
-                      "there is a buffer named '%s' already; free it, or write it with 'into'", name->valuestring);
+                      "there is a buffer named '%s' already; free it, or write it with 'into'",
+                      name->valuestring);
 }
 
 static bool choose_destination(ck_request *request, transfer *move, ck_error *error)
@@ -85,7 +88,8 @@ static bool choose_destination(ck_request *request, transfer *move, ck_error *er
                (move->device = ck_client_device(request->client, device, usual, error));
     }
     if (ck_param(params, "as") || ck_param(params, "name"))
-        return ck_refuse_param(error, "/into", "'into' writes a buffer that exists, so it takes no 'as' or 'name'");
+        return ck_refuse_param(error, "/into",
+                               "'into' writes a buffer that exists, so it takes no 'as' or 'name'");
     if (!read_buffer(request, "/into", &move->into, error))
         return false;
     move->device = ck_buffer_device(move->into.buffer);
@@ -104,7 +108,8 @@ static bool place_destination(ck_script *script, transfer *move, ck_device_place
     } else if (!(move->written = ck_script_make_buffer(script, ck_view_bytes(&view), &view, error))) {
         return false;
     }
-    *place = ck_buffer_place(move->written, move->into.buffer ? ck_view_origin_bytes(&move->into.tensor.view) : 0);
+    *place =
+        ck_buffer_place(move->written, move->into.buffer ? ck_view_origin_bytes(&move->into.tensor.view) : 0);
     return true;
 }
 
@@ -158,8 +163,8 @@ static bool write_from_other_device(ck_request *request, ck_error *error)
     (void)error;
     transfer *move = request->state;
     move->carried = request->block;
-    request->block = (ck_block){0};
-    move->source.host = ck_block_place(&move->carried, 0);
+    request->block = (ck_host_block){0};
+    move->source.host = ck_host_block_place(&move->carried, 0);
     ck_view_make_dense(&move->source.tensor.view);
     return ck_request_then(request, write_from_host);
 }
@@ -175,7 +180,8 @@ static bool copy_buffer(ck_request *request, ck_error *error)
     if (move->device != ck_buffer_device(source) || !ck_view_is_dense(view) || source == move->into.buffer) {
         if (!ck_request_make_block(request, ck_view_bytes(view), error))
             return false;
-        ck_script_read_view(script, ck_block_place(&request->block, 0), ck_buffer_place(source, 0), view);
+        ck_script_read_view(script, ck_host_block_place(&request->block, 0), ck_buffer_place(source, 0),
+                            view);
         return ck_request_submit(request, write_from_other_device);
     }
     ck_device_place place;
@@ -188,8 +194,9 @@ static bool copy_buffer(ck_request *request, ck_error *error)
 static bool begin_copy(ck_request *request, ck_error *error)
 {
     transfer *move = start_transfer(request);
-    return read_buffer(request, "/buffer", &move->source, error) && choose_destination(request, move, error) &&
-           (!move->into.buffer || check_fit(move, error)) && ck_request_then(request, copy_buffer);
+    return read_buffer(request, "/buffer", &move->source, error) &&
+           choose_destination(request, move, error) && (!move->into.buffer || check_fit(move, error)) &&
+           ck_request_then(request, copy_buffer);
 }
 
 static bool decode_source(ck_request *request, ck_error *error)
@@ -230,8 +237,8 @@ static bool begin_alloc(ck_request *request, ck_error *error)
     transfer *move = start_transfer(request);
     const cJSON *tensor = ck_params_with(&request->arena, NULL, "dtype", ck_param(request->params, "dtype"));
     tensor = ck_params_with(&request->arena, tensor, "shape", ck_param(request->params, "shape"));
-    return ck_tensor_parse(tensor, "", &move->source.tensor, error) && choose_destination(request, move, error) &&
-           ck_request_then(request, write_from_host);
+    return ck_tensor_parse(tensor, "", &move->source.tensor, error) &&
+           choose_destination(request, move, error) && ck_request_then(request, write_from_host);
 }
 
 static bool read_into_reply(ck_request *request, ck_error *error)
@@ -242,7 +249,8 @@ static bool read_into_reply(ck_request *request, ck_error *error)
     if (!ck_reply_form_read(request->params, &form, error))
         return false;
     if (form == CK_REPLY_BUFFER)
-        return ck_refuse_param(error, "/reply", "`get` replies with data, base64 or bytes; `copy` makes a buffer");
+        return ck_refuse_param(error, "/reply",
+                               "`get` replies with data, base64 or bytes; `copy` makes a buffer");
     ck_script_use(ck_request_start_script(request, ck_buffer_device(source)), source, CK_READS);
     ck_results_start(request, form);
     if (!ck_results_reserve(request, &move->source.tensor.view, ck_buffer_place(source, 0), error) ||
@@ -263,7 +271,8 @@ static bool read_into_file(ck_request *request, ck_error *error)
     if (!read_operand(request, "/into", into, error))
         return false;
     if (into->tensor.form != CK_FORM_FD)
-        return ck_refuse_operand(error, into, "`get` writes into an 'fd' tensor; `copy` writes into a buffer");
+        return ck_refuse_operand(error, into,
+                                 "`get` writes into an 'fd' tensor; `copy` writes into a buffer");
     if (!check_fit(move, error) || !ck_operand_check_writable(into, error))
         return false;
     ck_buffer *source = move->source.buffer;
@@ -314,7 +323,7 @@ static bool begin_buffers(ck_request *request, ck_error *error)
 {
     if (!ck_param(request->params, "buffer")) {
         ck_text_add(&request->result, "{\"buffers\":[");
-        ck_table_each(&request->client->user->named_buffers, list_buffer, &request->result);
+        ck_registry_each(&request->client->user->named_buffers, list_buffer, &request->result);
         ck_text_add(&request->result, "]}");
         return true;
     }
@@ -328,21 +337,24 @@ static bool begin_buffers(ck_request *request, ck_error *error)
 const ck_method ck_method_put = {
     .name = "put",
     .begin = begin_put,
-    .fields = CK_FIELDS(CK_REQUIRED("tensor", CK_JSON_ANY), NEW_BUFFER_FIELDS, CK_OPTIONAL("into", ANY_BUFFER)),
+    .fields =
+        CK_FIELDS(CK_REQUIRED("tensor", CK_JSON_ANY), NEW_BUFFER_FIELDS, CK_OPTIONAL("into", ANY_BUFFER)),
     .binds = CK_BINDS_BUFFERS,
 };
 
 const ck_method ck_method_alloc = {
     .name = "alloc",
     .begin = begin_alloc,
-    .fields = CK_FIELDS(CK_REQUIRED("dtype", cJSON_String), CK_REQUIRED("shape", cJSON_Array), NEW_BUFFER_FIELDS),
+    .fields =
+        CK_FIELDS(CK_REQUIRED("dtype", cJSON_String), CK_REQUIRED("shape", cJSON_Array), NEW_BUFFER_FIELDS),
     .binds = CK_BINDS_BUFFERS,
 };
 
 const ck_method ck_method_copy = {
     .name = "copy",
     .begin = begin_copy,
-    .fields = CK_FIELDS(CK_REQUIRED("buffer", ANY_BUFFER), NEW_BUFFER_FIELDS, CK_OPTIONAL("into", ANY_BUFFER)),
+    .fields =
+        CK_FIELDS(CK_REQUIRED("buffer", ANY_BUFFER), NEW_BUFFER_FIELDS, CK_OPTIONAL("into", ANY_BUFFER)),
     .binds = CK_BINDS_BUFFERS,
 };
 
@@ -355,7 +367,8 @@ const ck_method ck_method_get = {
 const ck_method ck_method_free = {
     .name = "free",
     .begin = begin_free,
-    .fields = CK_FIELDS(CK_OPTIONAL("buffer", ANY_BUFFER), CK_OPTIONAL("handle", cJSON_Number | cJSON_String)),
+    .fields =
+        CK_FIELDS(CK_OPTIONAL("buffer", ANY_BUFFER), CK_OPTIONAL("handle", cJSON_Number | cJSON_String)),
 };
 
 const ck_method ck_method_buffers = {

@@ -19,14 +19,15 @@ static const char *text_param(const cJSON *params, const char *key)
 /* Leaves the object open. */
 static void write_row(ck_text *text, const ck_cache_row *row)
 {
-    const char *const fields[][2] = {{"{\"key\":", row->key}, {",\"name\":", row->name}, {",\"target\":", row->target}};
+    const char *const fields[][2] = {
+        {"{\"key\":", row->key}, {",\"name\":", row->name}, {",\"target\":", row->target}};
     for (size_t at = 0; at < CK_LENGTH(fields); at++) {
         ck_text_add(text, fields[at][0]);
         ck_json_write_string(text, fields[at][1]);
     }
     if (!row->artifact) {
-        ck_text_format(text, ",\"bytes\":%zu,\"created\":%lld,\"used\":%lld", row->bytes, (long long)row->created,
-                       (long long)row->used);
+        ck_text_format(text, ",\"bytes\":%zu,\"created\":%lld,\"used\":%lld", row->bytes,
+                       (long long)row->created, (long long)row->used);
         return;
     }
     ck_text_format(text, ",\"checksum\":\"%s\",\"artifact\":", row->checksum);
@@ -60,9 +61,10 @@ static bool write_page(ck_request *request, ck_cache *cache, ck_error *error)
     (void)error;
     page listing = {.text = &request->result, .target = text_param(request->params, "target")};
     ck_text_add(listing.text, "{\"kernels\":[");
-    ck_cache_each(cache, text_param(request->params, "from"), request->method == &ck_method_cache_export, add_to_page,
-                  &listing);
-    ck_text_format(listing.text, "]%s%s}", listing.next_key.data ? ",\"next\":" : "", ck_text_string(&listing.next_key));
+    ck_cache_each(cache, text_param(request->params, "from"), request->method == &ck_method_cache_export,
+                  add_to_page, &listing);
+    ck_text_format(listing.text, "]%s%s}", listing.next_key.data ? ",\"next\":" : "",
+                   ck_text_string(&listing.next_key));
     ck_text_release(&listing.next_key);
     return true;
 }
@@ -100,14 +102,14 @@ static bool show(ck_request *request, ck_cache *cache, ck_error *error)
         return false;
     ck_cache_each(cache, wanted.start, false, note_match, &wanted);
     if (wanted.matches > 1)
-        return ck_fail_at(error, CK_ERROR_INVALID_ARGUMENT, at_key, "several keys start with '%s'; give more of it",
-                          wanted.start);
+        return ck_fail_at(error, CK_ERROR_INVALID_ARGUMENT, at_key,
+                          "several keys start with '%s'; give more of it", wanted.start);
     CK_AUTO(ck_text) packed = {0};
     ck_artifact artifact;
     if (!wanted.key || !ck_cache_get(cache, wanted.key, &packed) ||
         !ck_artifact_read((ck_bytes){packed.data, packed.length}, &artifact))
-        return ck_fail_at(error, CK_ERROR_NOT_FOUND, at_key, "the cache has no sound kernel whose key starts with '%.64s'",
-                          wanted.start);
+        return ck_fail_at(error, CK_ERROR_NOT_FOUND, at_key,
+                          "the cache has no sound kernel whose key starts with '%.64s'", wanted.start);
     ck_text_add(&request->result, ",");
     ck_emit_write_json(&request->result, &artifact, emitted);
     ck_text_add(&request->result, "}");
@@ -127,7 +129,8 @@ static bool verify(ck_request *request, ck_cache *cache, ck_error *error)
     int64_t sound = 0;
     int64_t damaged = 0;
     ck_cache_verify(cache, &sound, &damaged);
-    ck_text_format(&request->result, "{\"sound\":%lld,\"damaged\":%lld}", (long long)sound, (long long)damaged);
+    ck_text_format(&request->result, "{\"sound\":%lld,\"damaged\":%lld}", (long long)sound,
+                   (long long)damaged);
     return true;
 }
 
@@ -171,8 +174,9 @@ static bool begin_clear(ck_request *request, ck_error *error)
 static bool read_row(ck_arena *arena, const cJSON *entry, ck_cache_row *row, ck_error *error)
 {
     const ck_json_field *fields =
-        CK_FIELDS(CK_REQUIRED("key", cJSON_String), CK_OPTIONAL("name", cJSON_String), CK_REQUIRED("target", cJSON_String),
-                  CK_REQUIRED("checksum", cJSON_String), CK_REQUIRED("artifact", cJSON_String));
+        CK_FIELDS(CK_REQUIRED("key", cJSON_String), CK_OPTIONAL("name", cJSON_String),
+                  CK_REQUIRED("target", cJSON_String), CK_REQUIRED("checksum", cJSON_String),
+                  CK_REQUIRED("artifact", cJSON_String));
     if (!ck_params_check(entry, fields, error))
         return false;
     const char *key = text_param(entry, "key");
@@ -182,7 +186,8 @@ static bool read_row(ck_arena *arena, const cJSON *entry, ck_cache_row *row, ck_
         strcmp(ck_cache_checksum(key, packed.data, packed.bytes).hex, text_param(entry, "checksum")) != 0 ||
         !ck_artifact_read(packed, &artifact))
         return ck_fail(error, CK_ERROR_INVALID_ARGUMENT,
-                       "the kernel %.12s is damaged: it does not match its checksum; nothing was imported", key);
+                       "the kernel %.12s is damaged: it does not match its checksum; nothing was imported",
+                       key);
     *row = (ck_cache_row){.key = key,
                           .name = text_param(entry, "name"),
                           .target = text_param(entry, "target"),
@@ -225,7 +230,7 @@ static bool begin_import(ck_request *request, ck_error *error)
 
 #define PAGE_FIELDS CK_FIELDS(CK_OPTIONAL("from", cJSON_String), CK_OPTIONAL("target", cJSON_String))
 #define ADMINISTRATIVE(id, first_stage, its_fields) \
-    const ck_method ck_method_cache_##id = { \
+    const ck_method ck_method_cache_##id = {        \
         .name = "cache." #id, .begin = first_stage, .fields = its_fields, .is_administrative = true}
 
 ADMINISTRATIVE(list, begin_page, PAGE_FIELDS);

@@ -13,7 +13,8 @@ enum {
 
 bool ck_emit_read(const cJSON *params, unsigned *wanted, ck_error *error)
 {
-    static const char *const words[] = {[EMIT_SOURCE] = "source", [EMIT_IR] = "ir", [EMIT_BINARY] = "binary", NULL};
+    static const char *const words[] = {
+        [EMIT_SOURCE] = "source", [EMIT_IR] = "ir", [EMIT_BINARY] = "binary", NULL};
     const cJSON *emit = ck_param(params, "emit");
     bool is_list = cJSON_IsArray(emit);
     *wanted = 0;

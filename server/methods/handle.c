@@ -54,6 +54,7 @@ const ck_handle *ck_handle_find(const ck_request *request, const cJSON *params, 
     if ((handle->recording != NULL) == is_recording)
         return handle;
     ck_error_set(error, CK_ERROR_INVALID_ARGUMENT, (ck_location){.pointer = "/handle"}, "this handle is %s",
-                 is_recording ? "a prepared launch, which is for `launch`" : "a recording, which is for `replay`");
+                 is_recording ? "a prepared launch, which is for `launch`"
+                              : "a recording, which is for `replay`");
     return NULL;
 }

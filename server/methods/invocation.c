@@ -23,7 +23,8 @@ ck_kernel *ck_invocation_acquire(ck_request *request, ck_facts facts, ck_error *
         .description = invocation->description,
         .facts = facts,
         .target = invocation->target,
-        .toolchain = invocation->device ? invocation->device->info.toolchain : ck_toolchain_of(invocation->target),
+        .toolchain =
+            invocation->device ? invocation->device->info.toolchain : ck_toolchain_of(invocation->target),
         .user = request->client->user,
     };
     return ck_kernel_acquire(&wish, &request->waiter, error);
@@ -43,11 +44,13 @@ bool ck_invocation_facts_under(ck_invocation *invocation, const cJSON *schedule,
 {
     ck_arena *arena = &invocation->arena;
     if (!cJSON_IsObject(schedule)) {
-        *facts = ck_tuning_narrow(arena, invocation->description->parsed, invocation->binding.facts, schedule);
+        *facts =
+            ck_tuning_narrow(arena, invocation->description->parsed, invocation->binding.facts, schedule);
         return true;
     }
     ck_binding binding;
-    if (!bind_with(invocation, ck_params_with(arena, invocation->params, "schedule", schedule), &binding, error))
+    if (!bind_with(invocation, ck_params_with(arena, invocation->params, "schedule", schedule), &binding,
+                   error))
         return false;
     *facts = binding.facts;
     return true;
@@ -90,9 +93,10 @@ static bool read_contents(const ck_request *request, ck_operand *operand, const 
     if (purpose == CK_TO_RECORD && form != CK_FORM_BUFFER)
         return ck_refuse_operand(error, operand, "a recording's tensors are buffers; `put` this one first");
     if (purpose == CK_TO_PREPARE && (form == CK_FORM_BYTES || form == CK_FORM_FD))
-        return ck_refuse_operand(error, operand,
-                                 "a prepared launch outlasts this message, so `put` the tensor in a buffer, or give "
-                                 "only its dtype and shape here and its contents to each `launch`");
+        return ck_refuse_operand(
+            error, operand,
+            "a prepared launch outlasts this message, so `put` the tensor in a buffer, or give "
+            "only its dtype and shape here and its contents to each `launch`");
     if (purpose == CK_TO_COMPILE || (form == CK_FORM_SHAPE && (purpose != CK_TO_RUN || is_output)))
         return true;
     if (purpose == CK_TO_RUN && is_output && !ck_operand_check_writable(operand, error))
@@ -139,7 +143,8 @@ static bool choose_device(ck_invocation *invocation, ck_client *client, ck_error
     invocation->device = device;
     invocation->target = device->target;
     for (const ck_operand *operand = invocation->operands; operand < end; operand++) {
-        if (operand->buffer && ck_buffer_device(operand->buffer) != device && invocation->purpose != CK_TO_COMPILE)
+        if (operand->buffer && ck_buffer_device(operand->buffer) != device &&
+            invocation->purpose != CK_TO_COMPILE)
             return ck_refuse_operand(error, operand,
                                      "this buffer is on %s, and the kernel is to run on %s; `copy` moves it",
                                      ck_buffer_device(operand->buffer)->info.id, device->info.id);
@@ -202,7 +207,8 @@ static bool find_operands(ck_request *request, ck_error *error)
 
 static bool is_tensor(const ck_invocation *invocation, const cJSON *argument)
 {
-    return !cJSON_IsNull(argument) && ck_description_has_tensor(invocation->description->parsed, argument->string);
+    return !cJSON_IsNull(argument) &&
+           ck_description_has_tensor(invocation->description->parsed, argument->string);
 }
 
 /* Past CK_MAX_TENSORS a name is repeated, which the binder refuses. */
@@ -305,7 +311,8 @@ bool ck_invocation_repeat(ck_request *request, const ck_invocation *precedent, c
     const cJSON *all_args = ck_params_overlay(arena, ck_param(precedent->params, "args"), args);
     invocation->params =
         ck_params_with(arena, ck_params_overlay(arena, precedent->params, params), "args", all_args);
-    return ck_params_timeout(invocation->params, &request->timeout_ms, error) && read_operands(request, error);
+    return ck_params_timeout(invocation->params, &request->timeout_ms, error) &&
+           read_operands(request, error);
 }
 
 int ck_invocation_find_output(const ck_invocation *invocation, const char *name, const char *pointer,

@@ -36,9 +36,9 @@ typedef struct ck_invocation {
     uint64_t tunings_version;
 } ck_invocation;
 
-/* Both replace request->invocation, and lead to `next` once it has its kernel. The params must last until then.
- * The second lays the params of a `launch` over a prepared invocation, which must last until the request
- * settles; where only the buffers have changed, it neither binds nor looks for a kernel. */
+/* Both replace request->invocation, and lead to `next` once it has its kernel. The params must last until
+ * then. The second lays the params of a `launch` over a prepared invocation, which must last until the
+ * request settles; where only the buffers have changed, it neither binds nor looks for a kernel. */
 bool ck_invocation_begin(ck_request *request, const cJSON *params, ck_purpose purpose, ck_stage *next);
 bool ck_invocation_repeat(ck_request *request, const ck_invocation *precedent, const cJSON *params,
                           ck_purpose purpose, ck_stage *next, ck_error *error);

@@ -33,7 +33,8 @@ static bool time_kernel(ck_request *request, ck_error *error)
 
 static bool begin_bench(ck_request *request, ck_error *error)
 {
-    return ck_trial_check(request, error) && ck_invocation_begin(request, request->params, CK_TO_BENCH, time_kernel);
+    return ck_trial_check(request, error) &&
+           ck_invocation_begin(request, request->params, CK_TO_BENCH, time_kernel);
 }
 
 typedef struct {
@@ -46,9 +47,9 @@ typedef struct {
     candidate *candidates;
     int count;
     int current;
-    ck_facts facts;      /* of the current one */
-    bool has_standard;   /* the outputs of the first that ran */
-    ck_block standard;
+    ck_facts facts;    /* of the current one */
+    bool has_standard; /* the outputs of the first that ran */
+    ck_host_block standard;
     bool agrees;
     int winner;
     double best_seconds;
@@ -63,7 +64,7 @@ static void release_contest(ck_request *request)
     for (int at = 0; at < tuning->count; at++)
         ck_kernel_unreference(tuning->candidates[at].kernel);
     ck_trial_release(&tuning->trial);
-    ck_block_release(&tuning->standard);
+    ck_host_block_release(&tuning->standard);
 }
 
 static bool declare_winner(ck_request *request, ck_error *error)
@@ -79,8 +80,9 @@ static bool declare_winner(ck_request *request, ck_error *error)
     ck_json_write(&winner, tuning->candidates[tuning->winner].schedule);
     ck_key key = ck_tuning_key(invocation->description, &invocation->binding, invocation->device);
     bool is_stored = ck_tuning_remember(request->client->user, &key, winner.data);
-    ck_text_format(&request->result, "],\"winner\":%d,\"median_seconds\":%.6g,\"device\":\"%s\",\"stored\":%s}",
-                   tuning->winner, tuning->best_seconds, invocation->device->info.id, is_stored ? "true" : "false");
+    ck_text_format(&request->result,
+                   "],\"winner\":%d,\"median_seconds\":%.6g,\"device\":\"%s\",\"stored\":%s}", tuning->winner,
+                   tuning->best_seconds, invocation->device->info.id, is_stored ? "true" : "false");
     return true;
 }
 
@@ -144,8 +146,9 @@ static bool compare_outputs(ck_request *request, ck_error *error)
         tolerance.of_typical *= 2;
         ck_view_make_dense(&view);
         ck_difference difference;
-        tuning->agrees = ck_compare((ck_host_tensor){&view, tuning->trial.outputs.data + offset},
-                                    (ck_host_tensor){&view, tuning->standard.data + offset}, &tolerance, &difference);
+        tuning->agrees =
+            ck_compare((ck_host_tensor){&view, tuning->trial.outputs.data + offset},
+                       (ck_host_tensor){&view, tuning->standard.data + offset}, &tolerance, &difference);
         offset += ck_view_bytes(&view);
     }
     return true;
@@ -158,7 +161,7 @@ static bool judge(ck_request *request, ck_error *error)
         return ck_request_compute(request, true, compare_outputs, note_time);
     tuning->has_standard = tuning->agrees = true;
     tuning->standard = tuning->trial.outputs;
-    tuning->trial.outputs = (ck_block){0};
+    tuning->trial.outputs = (ck_host_block){0};
     return note_time(request, error);
 }
 
@@ -184,7 +187,8 @@ static void list_candidates(ck_request *request, contest *tuning)
 {
     static const cJSON top_level = {.type = cJSON_String, .valuestring = "top-level"};
     const cJSON *given = ck_param(request->params, "schedules");
-    tuning->candidates = CK_NEW_ARRAY(&request->arena, candidate, cJSON_GetArraySize(given) + CK_MAX_ALTERNATIVES + 1);
+    tuning->candidates =
+        CK_NEW_ARRAY(&request->arena, candidate, cJSON_GetArraySize(given) + CK_MAX_ALTERNATIVES + 1);
     for (const cJSON *schedule = given ? given->child : NULL; schedule; schedule = schedule->next)
         tuning->candidates[tuning->count++].schedule = schedule;
     if (given)
@@ -193,7 +197,8 @@ static void list_candidates(ck_request *request, contest *tuning)
     for (int index = 0; index < CK_MAX_ALTERNATIVES; index++) {
         cJSON number = {.type = cJSON_Number, .valueint = index, .valuedouble = index};
         if (alternatives >> index & 1)
-            tuning->candidates[tuning->count++].schedule = ck_arena_copy(&request->arena, &number, sizeof number);
+            tuning->candidates[tuning->count++].schedule =
+                ck_arena_copy(&request->arena, &number, sizeof number);
     }
     tuning->candidates[tuning->count++].schedule = &top_level;
 }
@@ -230,9 +235,11 @@ static bool check_schedules(ck_request *request, ck_error *error)
 {
     const cJSON *given = ck_param(request->params, "schedules");
     if (ck_param(request->params, "schedule"))
-        return ck_refuse_param(error, "/schedule", "`tune` chooses the schedule; list the choices under 'schedules'");
+        return ck_refuse_param(error, "/schedule",
+                               "`tune` chooses the schedule; list the choices under 'schedules'");
     if (given && !given->child)
-        return ck_refuse_param(error, "/schedules", "'schedules' is empty; leave it out to try the kernel's own");
+        return ck_refuse_param(error, "/schedules",
+                               "'schedules' is empty; leave it out to try the kernel's own");
     int count = 0;
     for (const cJSON *schedule = given ? given->child : NULL; schedule; schedule = schedule->next, count++) {
         if (count == ck_limits.tuned_schedules)
@@ -252,7 +259,8 @@ static bool begin_tune(ck_request *request, ck_error *error)
 
 #define MEASURE_FIELDS CK_CALL_FIELDS, CK_OPTIONAL("runs", cJSON_Number), CK_TIMEOUT_FIELD, CK_REPLY_FIELD
 
-const ck_method ck_method_bench = {.name = "bench", .begin = begin_bench, .fields = CK_FIELDS(MEASURE_FIELDS)};
+const ck_method ck_method_bench = {
+    .name = "bench", .begin = begin_bench, .fields = CK_FIELDS(MEASURE_FIELDS)};
 
 const ck_method ck_method_tune = {
     .name = "tune",

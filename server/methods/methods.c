@@ -14,7 +14,7 @@ const ck_method *ck_method_find(const char *name, ck_error *error)
     CK_AUTO(ck_text) names = {0};
     for (size_t at = 0; at < CK_LENGTH(methods); at++)
         ck_text_format(&names, "%s%s", at ? ", " : "", methods[at]->name);
-    ck_error_set(error, CK_ERROR_NOT_FOUND, (ck_location){0}, "there is no method '%.64s'; the methods are: %s",
-                 name, names.data);
+    ck_error_set(error, CK_ERROR_NOT_FOUND, (ck_location){0},
+                 "there is no method '%.64s'; the methods are: %s", name, names.data);
     return NULL;
 }

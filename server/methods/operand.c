@@ -9,7 +9,8 @@
 static bool find_buffer(ck_operand *operand, const ck_client *client, ck_error *error)
 {
     ck_wire_tensor *tensor = &operand->tensor;
-    ck_buffer *buffer = ck_buffer_find(&client->buffers, client->user, tensor->contents, tensor->pointer, error);
+    ck_buffer *buffer =
+        ck_buffer_find(&client->buffers, client->user, tensor->contents, tensor->pointer, error);
     if (!buffer)
         return false;
     operand->buffer = buffer;
@@ -32,9 +33,10 @@ static bool find_descriptor(ck_operand *operand, const ck_request *request, ck_e
     int seals = fcntl(descriptor, F_GET_SEALS);
     struct stat status;
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(descriptor, &status) != 0)
-        return ck_refuse_operand(error, operand,
-                                 "the descriptor must be a memfd made with MFD_ALLOW_SEALING, and sealed with "
-                                 "F_SEAL_SHRINK");
+        return ck_refuse_operand(
+            error, operand,
+            "the descriptor must be a memfd made with MFD_ALLOW_SEALING, and sealed with "
+            "F_SEAL_SHRINK");
     if ((fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_WRONLY)
         return ck_refuse_operand(error, operand, "the memfd is not open for reading");
     operand->host = (ck_host_place){.descriptor = descriptor};
@@ -53,8 +55,8 @@ bool ck_operand_decode(ck_operand *operand, const ck_request *request, ck_error 
     ck_tensor_form form = operand->tensor.form;
     if (form == CK_FORM_BUFFER || form == CK_FORM_FD)
         return true;
-    const ck_block *block = &request->message->payload;
-    ck_bytes payload = {ck_block_place(block, request->payload_start).memory,
+    const ck_host_block *block = &request->message->payload;
+    ck_bytes payload = {ck_host_block_place(block, request->payload_start).memory,
                         (size_t)request->attachments.payload_bytes};
     CK_AUTO(ck_arena) arena = {0};
     ck_bytes storage;
@@ -63,13 +65,13 @@ bool ck_operand_decode(ck_operand *operand, const ck_request *request, ck_error 
     if (storage.bytes == 0)
         return true;
     if (form == CK_FORM_BYTES) {
-        operand->host = ck_block_place(block, (const char *)storage.data - block->data);
+        operand->host = ck_host_block_place(block, (const char *)storage.data - block->data);
         return true;
     }
-    if (!ck_block_create(&operand->decoded, (int64_t)storage.bytes, error))
+    if (!ck_host_block_create(&operand->decoded, (int64_t)storage.bytes, error))
         return false;
     memcpy(operand->decoded.data, storage.data, storage.bytes);
-    operand->host = ck_block_place(&operand->decoded, 0);
+    operand->host = ck_host_block_place(&operand->decoded, 0);
     return true;
 }
 
@@ -79,7 +81,8 @@ bool ck_operand_check_writable(const ck_operand *operand, ck_error *error)
     return operand->tensor.form != CK_FORM_FD ||
            ((fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDWR &&
             !(fcntl(descriptor, F_GET_SEALS) & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE))) ||
-           ck_refuse_operand(error, operand, "the memfd is to be written, but is read-only or sealed against that");
+           ck_refuse_operand(error, operand,
+                             "the memfd is to be written, but is read-only or sealed against that");
 }
 
 /* What is written never overlaps itself, so the count of its bytes is enough. */
@@ -100,5 +103,5 @@ void ck_operand_release(ck_operand *operand)
     if (operand->buffer)
         ck_buffer_unreference(operand->buffer);
     operand->buffer = NULL;
-    ck_block_release(&operand->decoded);
+    ck_host_block_release(&operand->decoded);
 }

@@ -7,7 +7,7 @@ typedef struct {
     ck_wire_tensor tensor;
     ck_buffer *buffer;  /* with a reference, for that form */
     ck_host_place host; /* the storage, for the forms that carry one */
-    ck_block decoded;
+    ck_host_block decoded;
 } ck_operand;
 
 /* After ck_tensor_parse: finds a buffer or a descriptor, and checks that it holds the view. */
@@ -28,15 +28,17 @@ void ck_operand_write_descriptor(ck_text *text, const ck_operand *operand);
 void ck_operand_release(ck_operand *operand);
 
 /* Fails as `invalid_argument`, at the tensor. */
-#define ck_refuse_operand(error, operand, ...) \
-    ck_fail_at(error, CK_ERROR_INVALID_ARGUMENT, (ck_location){.pointer = (operand)->tensor.pointer}, __VA_ARGS__)
+#define ck_refuse_operand(error, operand, ...)                                                        \
+    ck_fail_at(error, CK_ERROR_INVALID_ARGUMENT, (ck_location){.pointer = (operand)->tensor.pointer}, \
+               __VA_ARGS__)
 
 static inline int64_t ck_view_bytes(const ck_view *view)
 {
     return ck_view_elements(view) * ck_dtypes[view->dtype].bytes;
 }
 
-/* Where element [0, ..., 0] is in the storage; 0 for a view with no elements, whose offset may be anything. */
+/* Where element [0, ..., 0] is in the storage; 0 for a view with no elements, whose offset may be anything.
+ */
 static inline int64_t ck_view_origin_bytes(const ck_view *view)
 {
     return ck_view_elements(view) ? view->offset * ck_dtypes[view->dtype].bytes : 0;

@@ -30,7 +30,8 @@ bool ck_params_count(const cJSON *params, const char *key, int64_t *count, ck_er
     if (!value || (ck_json_integer(value, count) && *count > 0))
         return true;
     CK_AUTO(ck_arena) arena = {0};
-    return ck_refuse_param(error, ck_json_pointer(&arena, "", key), "'%s' must be a positive whole number", key);
+    return ck_refuse_param(error, ck_json_pointer(&arena, "", key), "'%s' must be a positive whole number",
+                           key);
 }
 
 bool ck_params_timeout(const cJSON *params, int64_t *timeout_ms, ck_error *error)

@@ -40,13 +40,13 @@ static bool make_buffer(ck_script *script, const ck_bound_tensor *tensor, ck_pla
     int64_t end = 0;
     ck_view_span(&tensor->view, &first, &end);
     if (first < 0 || end > INT64_MAX / 2)
-        return ck_fail(error, CK_ERROR_INVALID_ARGUMENT, "the strides and offset of '%s' reach past any storage",
-                       tensor->name);
+        return ck_fail(error, CK_ERROR_INVALID_ARGUMENT,
+                       "the strides and offset of '%s' reach past any storage", tensor->name);
     ck_view dense = tensor->view;
     ck_view_make_dense(&dense);
     placement->skipped_bytes = first - first % CK_EXTENT_ALIGNMENT;
-    placement->buffer =
-        ck_script_make_buffer(script, end - placement->skipped_bytes, placement->is_kept ? &dense : NULL, error);
+    placement->buffer = ck_script_make_buffer(script, end - placement->skipped_bytes,
+                                              placement->is_kept ? &dense : NULL, error);
     return placement->buffer != NULL;
 }
 

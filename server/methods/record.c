@@ -25,7 +25,8 @@ static bool mark_zeroed(ck_request *request, ck_placement *placements, ck_error 
         int tensor = ck_invocation_find_output(invocation, name->valuestring, "/zeroed", error);
         if (tensor < 0)
             return false;
-        if (placements[tensor].starts_as_zeros || !ck_view_is_dense(&invocation->binding.tensors[tensor].view))
+        if (placements[tensor].starts_as_zeros ||
+            !ck_view_is_dense(&invocation->binding.tensors[tensor].view))
             return ck_refuse_param(error, "/zeroed", "'%s' must be listed once, and be a dense view",
                                    name->valuestring);
         placements[tensor].starts_as_zeros = true;
@@ -47,10 +48,12 @@ static bool check_outputs_are_given(const ck_invocation *invocation, ck_error *e
 static bool add_launch(ck_request *request, ck_error *error)
 {
     ck_invocation *invocation = request->invocation;
-    ck_script *script = request->script ? request->script : ck_request_start_script(request, invocation->device);
+    ck_script *script =
+        request->script ? request->script : ck_request_start_script(request, invocation->device);
     const ck_listed_device *device = script->tenant->pool.device;
     if (device != invocation->device)
-        return ck_fail(error, CK_ERROR_INVALID_ARGUMENT, "this launch is on %s, and the recording's first is on %s",
+        return ck_fail(error, CK_ERROR_INVALID_ARGUMENT,
+                       "this launch is on %s, and the recording's first is on %s",
                        invocation->device->info.id, device->info.id);
     ck_placement *placements = ck_placements_make(&invocation->arena, invocation);
     if (!check_outputs_are_given(invocation, error) || !mark_zeroed(request, placements, error) ||
@@ -76,7 +79,8 @@ static bool keep_recording(ck_request *request, ck_error *error)
         return false;
     request->script = NULL;
     script->made_bytes = 0; /* a replay takes no more memory */
-    ck_handle_add(request, (ck_handle){.recording = script, .charged_bytes = (int64_t)script->arena.total_bytes});
+    ck_handle_add(request,
+                  (ck_handle){.recording = script, .charged_bytes = (int64_t)script->arena.total_bytes});
     describe(&request->result, script);
     return true;
 }
@@ -91,10 +95,12 @@ static bool read_entry(ck_request *request, ck_error *error)
     if (!ck_param(entry, "handle"))
         return ck_params_check(entry, CK_FIELDS(CK_CALL_FIELDS, ZEROED_FIELD), error) &&
                ck_invocation_begin(request, entry, CK_TO_RECORD, add_launch);
-    if (!ck_params_check(entry, CK_FIELDS(CK_HANDLE_FIELD, CK_OPTIONAL("args", cJSON_Object), ZEROED_FIELD), error))
+    if (!ck_params_check(entry, CK_FIELDS(CK_HANDLE_FIELD, CK_OPTIONAL("args", cJSON_Object), ZEROED_FIELD),
+                         error))
         return false;
     const ck_handle *handle = ck_handle_find(request, entry, false, error);
-    return handle && ck_invocation_repeat(request, handle->invocation, entry, CK_TO_RECORD, add_launch, error);
+    return handle &&
+           ck_invocation_repeat(request, handle->invocation, entry, CK_TO_RECORD, add_launch, error);
 }
 
 static bool begin_record(ck_request *request, ck_error *error)

@@ -59,7 +59,7 @@ static void drop_work(ck_request *request)
 {
     ck_script_unreference(request->script);
     request->script = NULL;
-    ck_block_release(&request->block);
+    ck_host_block_release(&request->block);
     request->client->user->host_bytes -= request->charged_bytes;
     request->client->working_bytes -= request->working_bytes;
     request->charged_bytes = request->working_bytes = 0;
@@ -83,7 +83,8 @@ static void fail(ck_request *request)
 {
     ck_error *error = &request->waiter.error;
     if (request->pointer_prefix) {
-        const char *pointer = ck_arena_format(&request->arena, "%s%s", request->pointer_prefix, error->pointer);
+        const char *pointer =
+            ck_arena_format(&request->arena, "%s%s", request->pointer_prefix, error->pointer);
         ck_error_set(error, error->kind, (ck_location){pointer, error->column}, "%s", error->message);
     }
     if (!request->is_settled)
@@ -224,7 +225,7 @@ bool ck_request_make_block(ck_request *request, int64_t bytes, ck_error *error)
     if (!ck_user_charge(request->client->user, bytes, error))
         return false;
     request->charged_bytes += bytes;
-    return ck_block_create(&request->block, bytes, error);
+    return ck_host_block_create(&request->block, bytes, error);
 }
 
 bool ck_request_submit(ck_request *request, ck_stage *next)

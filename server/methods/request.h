@@ -51,7 +51,7 @@ struct ck_request {
     int64_t timeout_ms;
 
     ck_text result;
-    ck_block block; /* what is read from the device */
+    ck_host_block block; /* what is read from the device */
     bool block_is_payload;
 
     bool is_begun;

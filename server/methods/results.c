@@ -47,14 +47,17 @@ bool ck_results_reserve(ck_request *request, const ck_view *view, ck_device_plac
 {
     ck_results *results = request->results;
     result *added = *results->end = CK_NEW(&request->arena, result);
-    *added = (result){.view = *view, .storage = storage, .offset = ck_round_up(results->bytes, TENSOR_ALIGNMENT)};
+    *added =
+        (result){.view = *view, .storage = storage, .offset = ck_round_up(results->bytes, TENSOR_ALIGNMENT)};
     results->end = &added->next;
     results->bytes = added->offset + ck_view_bytes(view);
     results->elements += ck_view_elements(view);
     if (results->form == CK_REPLY_DATA && results->elements > ck_limits.json_values)
-        return ck_fail_limit(error, json_values, "ask for \"reply\": \"bytes\" or \"buffer\", since as data the reply");
+        return ck_fail_limit(error, json_values,
+                             "ask for \"reply\": \"bytes\" or \"buffer\", since as data the reply");
     if (results->form == CK_REPLY_BASE64 && results->bytes / 3 * 4 > ck_limits.line_bytes)
-        return ck_fail_limit(error, line_bytes, "ask for \"reply\": \"bytes\" or \"buffer\", since as base64 the reply");
+        return ck_fail_limit(error, line_bytes,
+                             "ask for \"reply\": \"bytes\" or \"buffer\", since as base64 the reply");
     return results->bytes <= ck_limits.payload_bytes || ck_fail_limit(error, payload_bytes, "the reply");
 }
 
@@ -64,8 +67,8 @@ bool ck_results_fetch(ck_request *request, ck_error *error)
     if (!ck_request_make_block(request, results->bytes, error))
         return false;
     for (const result *tensor = results->first; tensor; tensor = tensor->next)
-        ck_script_read_view(request->script, ck_block_place(&request->block, tensor->offset), tensor->storage,
-                            &tensor->view);
+        ck_script_read_view(request->script, ck_host_block_place(&request->block, tensor->offset),
+                            tensor->storage, &tensor->view);
     results->unwritten = results->first;
     return true;
 }
@@ -89,7 +92,8 @@ static bool fill_gaps(ck_request *request, ck_error *error)
     size_t done = 0;
     for (const result *tensor = request->results->first; tensor; tensor = tensor->next) {
         ck_text_append(&request->result, outline.data + done, tensor->gap - done);
-        ck_tensor_write(&request->result, &tensor->view, ck_block_place(&request->block, tensor->offset).memory, form);
+        ck_tensor_write(&request->result, &tensor->view,
+                        ck_host_block_place(&request->block, tensor->offset).memory, form);
         done = tensor->gap;
     }
     ck_text_add(&request->result, outline.data + done);

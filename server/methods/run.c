@@ -24,12 +24,14 @@ static bool keep_named_outputs(ck_request *request, ck_placement *placements, ck
         if (tensor < 0 || !ck_name_check(name, pointer, error))
             return false;
         for (const cJSON *earlier = as->child; earlier != name; earlier = earlier->next) {
-            if (strcmp(earlier->string, name->string) == 0 || strcmp(earlier->valuestring, name->valuestring) == 0)
-                return ck_refuse_param(error, pointer, "each output takes one name, and each name one output");
+            if (strcmp(earlier->string, name->string) == 0 ||
+                strcmp(earlier->valuestring, name->valuestring) == 0)
+                return ck_refuse_param(error, pointer,
+                                       "each output takes one name, and each name one output");
         }
         if (is_in_place(ck_invocation_operand(invocation, tensor)))
-            return ck_refuse_param(error, pointer, "'%s' is written in place, so there is no new buffer to name",
-                                   name->string);
+            return ck_refuse_param(
+                error, pointer, "'%s' is written in place, so there is no new buffer to name", name->string);
         placements[tensor].is_kept = true;
     }
     return true;
@@ -44,9 +46,12 @@ static bool choose_kept_outputs(ck_request *request, ck_reply_form form, ck_plac
     for (int at = 0; at < invocation->binding.tensor_count; at++) {
         const ck_bound_tensor *tensor = &invocation->binding.tensors[at];
         const ck_operand *operand = ck_invocation_operand(invocation, at);
-        placements[at].is_kept |= tensor->role == CK_TENSOR_OUTPUT && form == CK_REPLY_BUFFER && !is_in_place(operand);
-        if (placements[at].is_kept && operand && (!ck_view_is_dense(&tensor->view) || tensor->view.offset != 0))
-            return ck_refuse_operand(error, operand, "an output that is kept as a buffer takes no strides or offset");
+        placements[at].is_kept |=
+            tensor->role == CK_TENSOR_OUTPUT && form == CK_REPLY_BUFFER && !is_in_place(operand);
+        if (placements[at].is_kept && operand &&
+            (!ck_view_is_dense(&tensor->view) || tensor->view.offset != 0))
+            return ck_refuse_operand(error, operand,
+                                     "an output that is kept as a buffer takes no strides or offset");
     }
     return true;
 }
@@ -95,7 +100,8 @@ static bool launch(ck_request *request, ck_error *error)
     ck_script *script = ck_request_start_script(request, invocation->device);
     ck_placement *placements = ck_placements_make(&request->arena, invocation);
     ck_reply_form form = CK_REPLY_DATA;
-    if (!ck_reply_form_read(invocation->params, &form, error) || !choose_kept_outputs(request, form, placements, error) ||
+    if (!ck_reply_form_read(invocation->params, &form, error) ||
+        !choose_kept_outputs(request, form, placements, error) ||
         !ck_placements_fill(script, invocation, invocation->kernel, placements, error))
         return false;
     ck_placements_launch(script, invocation, invocation->kernel, placements);
@@ -130,7 +136,8 @@ static bool begin_run(ck_request *request, ck_error *error)
 static bool begin_launch(ck_request *request, ck_error *error)
 {
     const ck_handle *handle = ck_handle_find(request, request->params, false, error);
-    return handle && ck_invocation_repeat(request, handle->invocation, request->params, CK_TO_RUN, launch, error);
+    return handle &&
+           ck_invocation_repeat(request, handle->invocation, request->params, CK_TO_RUN, launch, error);
 }
 
 static bool keep_prepared(ck_request *request, ck_error *error)
@@ -166,7 +173,8 @@ static bool copy_params(ck_request *request, ck_error *error)
     CK_AUTO(ck_text) text = {0};
     ck_json_write(&text, request->params);
     if ((int64_t)text.length > ck_limits.description_bytes)
-        return ck_fail_limit(error, description_bytes, "`put` large tensors in buffers, since the handle's params");
+        return ck_fail_limit(error, description_bytes,
+                             "`put` large tensors in buffers, since the handle's params");
     prepared->params = cJSON_Duplicate(request->params, true);
     prepared->charged_bytes = (int64_t)text.length + count_values(request->params) * (int64_t)sizeof(cJSON);
     return true;

@@ -23,7 +23,8 @@ static void write_devices(ck_text *text)
     for (int at = 0; at < ck_inventory.device_count; at++) {
         const ck_listed_device *device = &ck_inventory.devices[at];
         separate(text);
-        ck_text_format(text, "{\"id\":\"%s\",\"target\":\"%s\",\"name\":", device->info.id, device->target->name);
+        ck_text_format(text, "{\"id\":\"%s\",\"target\":\"%s\",\"name\":", device->info.id,
+                       device->target->name);
         ck_json_write_string(text, device->info.name);
         ck_text_format(text, ",\"plane_dim\":%d,\"memory\":%llu,\"cores\":%d}", device->target->plane_dim,
                        (unsigned long long)device->info.memory_bytes, device->info.cores);
@@ -58,7 +59,8 @@ static bool begin_info(ck_request *request, ck_error *error)
 /* Names that start with an underscore are the kernel's own business. */
 static void keep_signature(cJSON *description)
 {
-    static const char *const keys[] = {"name", "doc", "use", "types", "comptime", "inputs", "outputs", "recipes"};
+    static const char *const keys[] = {"name",     "doc",    "use",     "types",
+                                       "comptime", "inputs", "outputs", "recipes"};
     for (cJSON *section = description->child, *next; section; section = next) {
         next = section->next;
         bool is_shown = false;
@@ -153,7 +155,8 @@ static void write_prometheus(ck_text *text)
         ck_text_format(text, "# TYPE cubekd_%s%s %s\n", row->name, suffix, row->type);
         ck_text_format(text, "cubekd_%s%s %lld\n", row->name, suffix, (long long)*row->value);
     }
-    ck_text_format(text, "# HELP %s From reading a request to its reply.\n# TYPE %s histogram\n", latency, latency);
+    ck_text_format(text, "# HELP %s From reading a request to its reply.\n# TYPE %s histogram\n", latency,
+                   latency);
     long long count = 0;
     for (int bucket = 0; bucket < CK_LATENCY_BUCKETS - 1; bucket++) {
         count += ck_counters.latency_buckets[bucket];
@@ -161,7 +164,8 @@ static void write_prometheus(ck_text *text)
     }
     count = ck_counters.requests;
     ck_text_format(text, "%s_bucket{le=\"+Inf\"} %lld\n", latency, count);
-    ck_text_format(text, "%s_sum %.9g\n%s_count %lld\n", latency, ck_counters.latency_seconds, latency, count);
+    ck_text_format(text, "%s_sum %.9g\n%s_count %lld\n", latency, ck_counters.latency_seconds, latency,
+                   count);
 }
 
 static void write_counters(ck_text *text, bool wants_workers)
@@ -169,8 +173,8 @@ static void write_counters(ck_text *text, bool wants_workers)
     for (const metric *row = metrics; row < metrics + CK_LENGTH(metrics); row++)
         ck_text_format(text, "\"%s\":%lld,", row->name, (long long)*row->value);
     ck_text_format(text, "\"latency\":{\"mean_seconds\":%.6g,\"p50_seconds\":%.6g,\"p99_seconds\":%.6g}",
-                   ck_counters.latency_seconds / (double)ck_max(ck_counters.requests, 1), latency_quantile(0.5),
-                   latency_quantile(0.99));
+                   ck_counters.latency_seconds / (double)ck_max(ck_counters.requests, 1),
+                   latency_quantile(0.5), latency_quantile(0.99));
     if (!wants_workers)
         return;
     ck_text_add(text, ",\"workers\":[");

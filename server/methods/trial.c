@@ -67,7 +67,8 @@ static bool plan_runs(ck_request *request, ck_error *error)
     ck_trial *trial = request->state;
     double launch_seconds = fmax(trial->run_seconds, 1e-9);
     int64_t launches = count_within(RUN_SECONDS / launch_seconds, 1, MOST_LAUNCHES_PER_RUN);
-    trial->runs = count_within(TRIAL_SECONDS / (launch_seconds * (double)launches), LEAST_USUAL_RUNS, MOST_USUAL_RUNS);
+    trial->runs =
+        count_within(TRIAL_SECONDS / (launch_seconds * (double)launches), LEAST_USUAL_RUNS, MOST_USUAL_RUNS);
     if (!ck_params_count(request->params, "runs", &trial->runs, error))
         return false;
     trial->seconds = CK_NEW_ARRAY(&request->arena, double, trial->runs);
@@ -80,7 +81,7 @@ static bool estimate(ck_request *request, ck_error *error)
     (void)error;
     ck_trial *trial = request->state;
     trial->outputs = request->block;
-    request->block = (ck_block){0};
+    request->block = (ck_host_block){0};
     write_timed_script(request, 1);
     return ck_request_submit(request, plan_runs);
 }
@@ -90,7 +91,8 @@ static bool fetch_outputs(ck_request *request, const ck_placement *placements, c
     const ck_binding *binding = &request->invocation->binding;
     int64_t bytes = 0;
     for (int at = 0; at < binding->tensor_count; at++)
-        bytes += binding->tensors[at].role == CK_TENSOR_OUTPUT ? ck_view_bytes(&binding->tensors[at].view) : 0;
+        bytes +=
+            binding->tensors[at].role == CK_TENSOR_OUTPUT ? ck_view_bytes(&binding->tensors[at].view) : 0;
     if (!ck_request_make_block(request, bytes, error))
         return false;
     int64_t offset = 0;
@@ -98,7 +100,7 @@ static bool fetch_outputs(ck_request *request, const ck_placement *placements, c
         const ck_bound_tensor *tensor = &binding->tensors[at];
         if (tensor->role != CK_TENSOR_OUTPUT)
             continue;
-        ck_script_read_view(request->script, ck_block_place(&request->block, offset),
+        ck_script_read_view(request->script, ck_host_block_place(&request->block, offset),
                             ck_placement_storage(&placements[at]), &tensor->view);
         offset += ck_view_bytes(&tensor->view);
     }
@@ -126,6 +128,6 @@ double ck_trial_median(const ck_trial *trial)
 
 void ck_trial_release(ck_trial *trial)
 {
-    ck_block_release(&trial->outputs);
+    ck_host_block_release(&trial->outputs);
     *trial = (ck_trial){0};
 }

@@ -10,7 +10,7 @@ typedef struct {
     bool wants_outputs; /* those of the first launch: each in row-major order, one after another */
     ck_stage *next;
 
-    ck_block outputs;
+    ck_host_block outputs;
     int64_t runs;
     int64_t launches_per_run;
     double *seconds; /* for one launch, in each run; sorted at the end */

@@ -15,7 +15,8 @@ ck_buffer *ck_buffer_create(ck_tenant *tenant, int64_t bytes, const ck_view *vie
     if (!extent)
         return NULL;
     ck_buffer *buffer = ck_allocate(sizeof *buffer);
-    *buffer = (ck_buffer){.references = 1, .tenant = tenant, .extent = extent, .bytes = bytes, .is_counted = view};
+    *buffer =
+        (ck_buffer){.references = 1, .tenant = tenant, .extent = extent, .bytes = bytes, .is_counted = view};
     if (view)
         buffer->view = *view;
     tenant->user->buffers += buffer->is_counted;
@@ -48,18 +49,19 @@ static void write_reference(ck_text *text, const ck_buffer *buffer)
 
 bool ck_buffer_check(const ck_buffer *buffer, uint64_t generation, ck_error *error)
 {
-    bool went_with_worker =
-        buffer->extent->slab->descriptor < 0 && buffer->filled_generation && buffer->filled_generation != generation;
+    bool went_with_worker = buffer->extent->slab->descriptor < 0 && buffer->filled_generation &&
+                            buffer->filled_generation != generation;
     if (buffer->condition == CK_BUFFER_SOUND && !went_with_worker)
         return true;
     CK_AUTO(ck_text) name = {0};
     write_reference(&name, buffer);
     if (buffer->condition == CK_BUFFER_UNMADE)
         return ck_fail(error, CK_ERROR_NOT_FOUND, "the request that was to make buffer %s failed", name.data);
-    return ck_fail(error, CK_ERROR_DEVICE_LOST, "buffer %s is damaged, since %s; write all of it again, or free it",
-                   name.data,
-                   went_with_worker ? "the device's worker was replaced, and this driver cannot keep memory over that"
-                                    : "work that could write it failed");
+    return ck_fail(error, CK_ERROR_DEVICE_LOST,
+                   "buffer %s is damaged, since %s; write all of it again, or free it", name.data,
+                   went_with_worker
+                       ? "the device's worker was replaced, and this driver cannot keep memory over that"
+                       : "work that could write it failed");
 }
 
 static void on_dropped(ck_holding *holding)
@@ -78,7 +80,7 @@ void ck_buffer_share(ck_buffer *buffer, const char *name)
 {
     buffer->references++;
     buffer->shared_name = ck_duplicate(name);
-    ck_table_add(&buffer->tenant->user->named_buffers, &buffer->shared_name);
+    ck_registry_add(&buffer->tenant->user->named_buffers, &buffer->shared_name);
     ck_counters.named_buffers++;
 }
 
@@ -87,7 +89,7 @@ void ck_buffer_free(ck_buffer *buffer)
     buffer->references++;
     ck_holding_drop(&buffer->holding);
     if (buffer->shared_name) {
-        ck_table_remove(&buffer->tenant->user->named_buffers, &buffer->shared_name);
+        ck_registry_remove(&buffer->tenant->user->named_buffers, &buffer->shared_name);
         free(buffer->shared_name);
         buffer->shared_name = NULL;
         buffer->references--;
@@ -98,23 +100,24 @@ void ck_buffer_free(ck_buffer *buffer)
 
 ck_buffer *ck_buffer_find_shared(const ck_user *user, const char *name)
 {
-    char **key = ck_table_find(&user->named_buffers, name);
+    char **key = ck_registry_find(&user->named_buffers, name);
     return key ? CK_CONTAINER(key, ck_buffer, shared_name) : NULL;
 }
 
 void ck_buffers_free_shared(ck_user *user)
 {
-    for (char **key; (key = ck_table_any(&user->named_buffers));)
+    for (char **key; (key = ck_registry_any(&user->named_buffers));)
         ck_buffer_free(CK_CONTAINER(key, ck_buffer, shared_name));
 }
 
-ck_buffer *ck_buffer_find(const ck_names *names, const ck_user *user, const cJSON *reference, const char *pointer,
-                          ck_error *error)
+ck_buffer *ck_buffer_find(const ck_names *names, const ck_user *user, const cJSON *reference,
+                          const char *pointer, ck_error *error)
 {
     ck_holding *holding = ck_names_find(names, reference);
     if (holding)
         return CK_CONTAINER(holding, ck_buffer, holding);
-    ck_buffer *shared = cJSON_IsString(reference) ? ck_buffer_find_shared(user, reference->valuestring) : NULL;
+    ck_buffer *shared =
+        cJSON_IsString(reference) ? ck_buffer_find_shared(user, reference->valuestring) : NULL;
     if (!shared)
         ck_names_refuse("buffer", reference, pointer, error);
     return shared;

@@ -49,8 +49,8 @@ ck_buffer *ck_buffer_find_shared(const ck_user *user, const char *name);
 void ck_buffers_free_shared(ck_user *user);
 
 /* By an id, a name from `as`, or a shared name. NULL, as `not_found`. */
-ck_buffer *ck_buffer_find(const ck_names *names, const ck_user *user, const cJSON *reference, const char *pointer,
-                          ck_error *error);
+ck_buffer *ck_buffer_find(const ck_names *names, const ck_user *user, const cJSON *reference,
+                          const char *pointer, ck_error *error);
 
 /* Appends a buffer tensor for a view of it. */
 void ck_buffer_write_json(ck_text *text, const ck_buffer *buffer, const ck_view *view);

@@ -16,12 +16,13 @@ bool ck_name_check(const cJSON *name, const char *pointer, ck_error *error)
     if (!cJSON_IsString(name) || !name->valuestring[0])
         return ck_fail_at(error, CK_ERROR_INVALID_REQUEST, (ck_location){.pointer = pointer},
                           "a name is a string that is not empty");
-    return (int64_t)strlen(name->valuestring) <= ck_limits.name_bytes || ck_fail_limit(error, name_bytes, "the name");
+    return (int64_t)strlen(name->valuestring) <= ck_limits.name_bytes ||
+           ck_fail_limit(error, name_bytes, "the name");
 }
 
 static ck_holding *find_by_name(const ck_names *names, const char *name)
 {
-    char **key = ck_table_find(&names->by_name, name);
+    char **key = ck_registry_find(&names->by_name, name);
     return key ? CK_CONTAINER(key, ck_holding, name) : NULL;
 }
 
@@ -31,14 +32,14 @@ void ck_names_add(ck_names *names, ck_holding *holding, const char *name)
     holding->id = ++last_id;
     holding->id_key = holding->digits;
     snprintf(holding->digits, sizeof holding->digits, "%lld", (long long)holding->id);
-    ck_table_add(&names->by_id, &holding->id_key);
+    ck_registry_add(&names->by_id, &holding->id_key);
     if (!name)
         return;
     ck_holding *old = find_by_name(names, name);
     if (old)
         ck_holding_drop(old);
     holding->name = ck_duplicate(name);
-    ck_table_add(&names->by_name, &holding->name);
+    ck_registry_add(&names->by_name, &holding->name);
 }
 
 ck_holding *ck_names_find(const ck_names *names, const cJSON *reference)
@@ -50,7 +51,7 @@ ck_holding *ck_names_find(const ck_names *names, const cJSON *reference)
         return NULL;
     char digits[24];
     snprintf(digits, sizeof digits, "%lld", (long long)id);
-    char **key = ck_table_find(&names->by_id, digits);
+    char **key = ck_registry_find(&names->by_id, digits);
     return key ? CK_CONTAINER(key, ck_holding, id_key) : NULL;
 }
 
@@ -68,7 +69,7 @@ static void remove_name(ck_holding *holding)
 {
     if (!holding || !holding->name)
         return;
-    ck_table_remove(&holding->owner->by_name, &holding->name);
+    ck_registry_remove(&holding->owner->by_name, &holding->name);
     free(holding->name);
     holding->name = NULL;
 }
@@ -84,13 +85,13 @@ void ck_holding_drop(ck_holding *holding)
     if (!names)
         return;
     remove_name(holding);
-    ck_table_remove(&names->by_id, &holding->id_key);
+    ck_registry_remove(&names->by_id, &holding->id_key);
     holding->owner = NULL;
     holding->on_dropped(holding);
 }
 
 void ck_names_clear(ck_names *names)
 {
-    for (char **key; (key = ck_table_any(&names->by_id));)
+    for (char **key; (key = ck_registry_any(&names->by_id));)
         ck_holding_drop(CK_CONTAINER(key, ck_holding, id_key));
 }

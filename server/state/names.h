@@ -5,7 +5,7 @@
 #include <cJSON.h>
 
 #include "base/error.h"
-#include "server/table.h"
+#include "server/registry.h"
 
 typedef struct ck_names ck_names;
 
@@ -21,8 +21,8 @@ typedef struct ck_holding {
 
 /* A zeroed one is empty. */
 struct ck_names {
-    ck_table by_id;
-    ck_table by_name;
+    ck_registry by_id;
+    ck_registry by_name;
 };
 
 /* Checks a client's choice of a name, which may be NULL. */

@@ -8,7 +8,7 @@
 #include "server/dispatch/runner.h"
 #include "server/io/block.h"
 #include "server/limits.h"
-#include "server/table.h"
+#include "server/registry.h"
 
 enum {
     SHARED_SLAB_BYTES = 32 << 20,
@@ -117,8 +117,8 @@ static ck_extent *add_slab(ck_pool *pool, int64_t wanted_bytes, ck_error *error)
 {
     ck_listed_device *device = pool->device;
     int64_t device_bytes = (int64_t)device->info.memory_bytes;
-    int64_t bytes =
-        wanted_bytes > MOST_SHARING_BYTES ? ck_round_up(wanted_bytes, CK_SLAB_GRAIN_BYTES) : SHARED_SLAB_BYTES;
+    int64_t bytes = wanted_bytes > MOST_SHARING_BYTES ? ck_round_up(wanted_bytes, CK_SLAB_GRAIN_BYTES)
+                                                      : SHARED_SLAB_BYTES;
     if (device->slab_bytes + bytes > device_bytes / 2)
         ck_pools_trim(device);
     if (device->slab_bytes + bytes > device_bytes) {
@@ -130,7 +130,8 @@ static ck_extent *add_slab(ck_pool *pool, int64_t wanted_bytes, ck_error *error)
     }
     ck_pooled_slab *slab = ck_allocate(sizeof *slab);
     ck_extent *whole = ck_allocate(sizeof *whole);
-    *slab = (ck_pooled_slab){.pool = pool, .number = take_number(), .bytes = bytes, .descriptor = -1, .first = whole};
+    *slab = (ck_pooled_slab){
+        .pool = pool, .number = take_number(), .bytes = bytes, .descriptor = -1, .first = whole};
     *whole = (ck_extent){.slab = slab, .bytes = bytes};
     device->slab_bytes += bytes;
     ck_counters.slab_bytes += bytes;
@@ -159,8 +160,11 @@ static ck_extent *find_free(ck_pool *pool, int64_t bytes)
 static void split(ck_extent *extent, int64_t bytes)
 {
     ck_extent *rest = ck_allocate(sizeof *rest);
-    *rest = (ck_extent){.slab = extent->slab, .offset = extent->offset + bytes, .bytes = extent->bytes - bytes,
-                        .before = extent, .after = extent->after};
+    *rest = (ck_extent){.slab = extent->slab,
+                        .offset = extent->offset + bytes,
+                        .bytes = extent->bytes - bytes,
+                        .before = extent,
+                        .after = extent->after};
     if (rest->after)
         rest->after->before = rest;
     extent->after = rest;

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "server/dispatch/runner.h"
-#include "server/table.h"
+#include "server/registry.h"
 
 typedef struct ck_user ck_user;
 
@@ -23,8 +23,8 @@ struct ck_user {
     int64_t host_bytes;
     int64_t running_compiles;
     uint64_t last_compile_turn;
-    ck_table named_buffers;
-    ck_table tunings;
+    ck_registry named_buffers;
+    ck_registry tunings;
     ck_tenant *tenants[CK_MOST_DEVICES];
     LIST_ENTRY(ck_user) link;
 };

@@ -41,7 +41,8 @@ static uint64_t address_of(ck_executor *executor, ck_device_place place)
 static bool take_descriptor(ck_executor *executor, int *descriptor, ck_error *error)
 {
     *descriptor = executor->descriptors.some_were_lost ? -1 : ck_descriptors_take(&executor->descriptors);
-    return *descriptor >= 0 || ck_fail(error, CK_ERROR_LIMIT, "the device's worker has run out of descriptors");
+    return *descriptor >= 0 ||
+           ck_fail(error, CK_ERROR_LIMIT, "the device's worker has run out of descriptors");
 }
 
 static bool change_slab(ck_executor *executor, const ck_command *command, ck_error *error)
@@ -111,13 +112,15 @@ static void mapping_release(mapping *map)
         munmap(map->start, map->bytes);
 }
 
-static char *map_pages(mapping *map, int64_t bytes, int protection, int descriptor, int64_t offset, ck_error *error)
+static char *map_pages(mapping *map, int64_t bytes, int protection, int descriptor, int64_t offset,
+                       ck_error *error)
 {
     int64_t skipped = offset % sysconf(_SC_PAGESIZE);
     int flags = MAP_POPULATE | (descriptor < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
     void *start = mmap(NULL, (size_t)(bytes + skipped), protection, flags, descriptor, offset - skipped);
     if (start == MAP_FAILED) {
-        ck_error_set(error, CK_ERROR_LIMIT, (ck_location){0}, "cannot map %lld bytes on the host: %m", (long long)bytes);
+        ck_error_set(error, CK_ERROR_LIMIT, (ck_location){0}, "cannot map %lld bytes on the host: %m",
+                     (long long)bytes);
         return NULL;
     }
     *map = (mapping){start, (size_t)(bytes + skipped)};
@@ -129,7 +132,8 @@ static char *map_scratch(mapping *map, int64_t bytes, ck_error *error)
     return map_pages(map, bytes, PROT_READ | PROT_WRITE, -1, 0, error);
 }
 
-static char *map_file(ck_executor *executor, mapping *map, int64_t offset, int64_t bytes, int protection, ck_error *error)
+static char *map_file(ck_executor *executor, mapping *map, int64_t offset, int64_t bytes, int protection,
+                      ck_error *error)
 {
     int descriptor = -1;
     if (!take_descriptor(executor, &descriptor, error))
@@ -154,7 +158,8 @@ static bool write_device(ck_executor *executor, const ck_command *command, ck_by
         from = dense;
     }
     ck_device *device = executor->device;
-    return from && device->calls->write(device, address_of(executor, command->place), from, (uint64_t)bytes, error);
+    return from &&
+           device->calls->write(device, address_of(executor, command->place), from, (uint64_t)bytes, error);
 }
 
 static bool move_elements(const ck_view *view, void *to, const void *from, ck_error *error)
@@ -176,9 +181,11 @@ static bool read_device(ck_executor *executor, const ck_command *command, ck_err
     char *to = command->has_descriptor
                    ? map_file(executor, &file, command->file_offset, bytes, PROT_READ | PROT_WRITE, error)
                    : ck_wire_reserve(&executor->results, (size_t)bytes);
-    char *storage = to && (command->gathers || command->keeps_gaps) ? map_scratch(&scratch, command->bytes, error) : to;
+    char *storage =
+        to && (command->gathers || command->keeps_gaps) ? map_scratch(&scratch, command->bytes, error) : to;
     ck_device *device = executor->device;
-    if (!storage || !device->calls->read(device, storage, address_of(executor, command->place), (uint64_t)command->bytes, error))
+    if (!storage || !device->calls->read(device, storage, address_of(executor, command->place),
+                                         (uint64_t)command->bytes, error))
         return false;
     if (command->gathers)
         ck_view_gather(&command->view, storage, to);
@@ -204,7 +211,8 @@ static bool fill_random(ck_executor *executor, const ck_command *command, ck_err
     char *pattern = map_scratch(&scratch, done, error);
     if (!pattern)
         return false;
-    unsigned short state[3] = {0x330E, (unsigned short)command->number, (unsigned short)(command->number * 40503)};
+    unsigned short state[3] = {0x330E, (unsigned short)command->number,
+                               (unsigned short)(command->number * 40503)};
     for (int64_t at = 0; at + element_bytes <= done; at += element_bytes)
         ck_scalar_store(type, pattern + at, random_element(type, state));
     ck_device *device = executor->device;
@@ -212,7 +220,8 @@ static bool fill_random(ck_executor *executor, const ck_command *command, ck_err
     if (!device->calls->write(device, start, pattern, (uint64_t)done, error))
         return false;
     for (; done < command->bytes; done *= 2) {
-        if (!device->calls->copy(device, start + (uint64_t)done, start, (uint64_t)ck_min(done, command->bytes - done), error))
+        if (!device->calls->copy(device, start + (uint64_t)done, start,
+                                 (uint64_t)ck_min(done, command->bytes - done), error))
             return false;
     }
     return true;
@@ -234,12 +243,13 @@ bool ck_command_run(ck_executor *executor, const ck_command *command, ck_bytes d
     case CK_COMMAND_LOAD_BINARY:
         return load(executor, command->module, data, error);
     case CK_COMMAND_ZERO:
-        return device->calls->zero(device, address_of(executor, command->place), (uint64_t)command->bytes, error);
+        return device->calls->zero(device, address_of(executor, command->place), (uint64_t)command->bytes,
+                                   error);
     case CK_COMMAND_FILL_RANDOM:
         return fill_random(executor, command, error);
     case CK_COMMAND_COPY:
-        return device->calls->copy(device, address_of(executor, command->place), address_of(executor, command->source),
-                                   (uint64_t)command->bytes, error);
+        return device->calls->copy(device, address_of(executor, command->place),
+                                   address_of(executor, command->source), (uint64_t)command->bytes, error);
     case CK_COMMAND_WRITE:
         return write_device(executor, command, data, error);
     case CK_COMMAND_READ:

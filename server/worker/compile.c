@@ -26,8 +26,8 @@ static void end_process_group(int signal_number)
 /* No compiler has a status for it. */
 static bool ran_out_of_memory(const ck_error *error)
 {
-    static const char *const phrases[] = {"out of memory", "memory exhausted", "cannot allocate", "OUT_OF_MEMORY",
-                                          "failed to map segment"};
+    static const char *const phrases[] = {"out of memory", "memory exhausted", "cannot allocate",
+                                          "OUT_OF_MEMORY", "failed to map segment"};
     for (size_t at = 0; at < CK_LENGTH(phrases); at++) {
         if (strcasestr(error->message, phrases[at]))
             return true;

@@ -33,7 +33,8 @@ bool ck_worker_receive(ck_text *input, int64_t spin_us, ck_bytes *message, ck_de
             return true;
         char *room = ck_text_reserve(input, LEAST_READ_BYTES);
         int flags = ck_worker_now_ns() < spin_end_ns ? MSG_DONTWAIT : 0;
-        ssize_t received = ck_socket_receive(CK_WORKER_SOCKET, room, input->capacity - input->length - 1, flags, descriptors);
+        ssize_t received = ck_socket_receive(CK_WORKER_SOCKET, room, input->capacity - input->length - 1,
+                                             flags, descriptors);
         if (received > 0)
             input->length += (size_t)received;
         else if (received < 0 && (errno == EAGAIN || errno == EINTR))
@@ -49,7 +50,8 @@ bool ck_worker_send(const ck_text *message, int descriptor)
     ck_wire_put(&framed, message->data, message->length);
     ck_descriptors descriptors = {.items = &descriptor, .count = descriptor >= 0};
     for (size_t done = 0; done < framed.length;) {
-        ssize_t sent = ck_socket_send(CK_WORKER_SOCKET, framed.data + done, framed.length - done, &descriptors);
+        ssize_t sent =
+            ck_socket_send(CK_WORKER_SOCKET, framed.data + done, framed.length - done, &descriptors);
         if (sent < 0 && errno != EINTR)
             return false;
         if (sent > 0) {

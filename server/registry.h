@@ -14,15 +14,15 @@ __attribute__((returns_nonnull)) char *ck_duplicate(const char *string);
 typedef struct {
     void *root;
     int64_t count;
-} ck_table;
+} ck_registry;
 
 /* Both give NULL for none. */
-char **ck_table_find(const ck_table *table, const char *key);
-char **ck_table_any(const ck_table *table);
+char **ck_registry_find(const ck_registry *table, const char *key);
+char **ck_registry_any(const ck_registry *table);
 
 /* In order of the keys. The table must not change meanwhile. */
-void ck_table_each(const ck_table *table, void (*visit)(char **key, void *context), void *context);
+void ck_registry_each(const ck_registry *table, void (*visit)(char **key, void *context), void *context);
 
 /* The key must be absent for the first, and present for the second. */
-void ck_table_add(ck_table *table, char **key);
-void ck_table_remove(ck_table *table, char **key);
+void ck_registry_add(ck_registry *table, char **key);
+void ck_registry_remove(ck_registry *table, char **key);

@@ -1,4 +1,4 @@
-#include "server/table.h"
+#include "server/registry.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -25,15 +25,15 @@ static int compare(const void *wanted, const void *held)
     return key ? strcmp(key, *(const char *const *)held) : 0;
 }
 
-char **ck_table_find(const ck_table *table, const char *key)
+char **ck_registry_find(const ck_registry *table, const char *key)
 {
     char ***node = tfind(&key, &table->root, compare);
     return node ? *node : NULL;
 }
 
-char **ck_table_any(const ck_table *table)
+char **ck_registry_any(const ck_registry *table)
 {
-    return ck_table_find(table, NULL);
+    return ck_registry_find(table, NULL);
 }
 
 typedef struct {
@@ -48,19 +48,19 @@ static void visit_node(const void *node, VISIT order, void *closure)
         walk->visit(*(char **const *)node, walk->context);
 }
 
-void ck_table_each(const ck_table *table, void (*visit)(char **key, void *context), void *context)
+void ck_registry_each(const ck_registry *table, void (*visit)(char **key, void *context), void *context)
 {
     twalk_r(table->root, visit_node, &(visitor){visit, context});
 }
 
-void ck_table_add(ck_table *table, char **key)
+void ck_registry_add(ck_registry *table, char **key)
 {
     if (!tsearch(key, &table->root, compare))
         abort();
     table->count++;
 }
 
-void ck_table_remove(ck_table *table, char **key)
+void ck_registry_remove(ck_registry *table, char **key)
 {
     tdelete(key, &table->root, compare);
     table->count--;
