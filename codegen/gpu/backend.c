@@ -67,13 +67,14 @@ static void report_schedule(const ck_schedule *schedule, const ck_generated *gen
         ck_schedule_note(schedule, "declined", "TMA stores: their buffers do not fit in shared memory");
 }
 
-/* What is short of room gives up stages down to two (one, without TMA), and then the stores' buffers. */
+/* What is short of room gives up stages down to two, and then the stores' buffers. Without TMA it can give up
+ * all of them. */
 static bool emit_what_fits(ck_schedule *schedule, ck_generated *generated, const char **needs)
 {
     int stages = schedule->rings ? USUAL_STAGES : ck_usual_copy_slots(schedule);
     if (schedule->pass->stages && (schedule->rings || copies_ahead(schedule)))
         stages = (int)ck_min(schedule->pass->stages, MOST_STAGES);
-    int fewest_stages = schedule->rings ? 2 : 1;
+    int fewest_stages = schedule->rings ? 2 : 0;
     int store_panels = stores_in_bulk(schedule) ? STORE_PANELS : 0;
     for (;;) {
         ck_schedule_shared_memory(schedule, stages, store_panels);
@@ -86,7 +87,9 @@ static bool emit_what_fits(ck_schedule *schedule, ck_generated *generated, const
         else
             store_panels--;
     }
-    report_schedule(schedule, generated, stages);
+    if (schedule->overlays_stages)
+        ck_schedule_note(schedule, "chosen", "the dots' operands take turns in shared memory");
+    report_schedule(schedule, generated, (int)ck_max(stages, 1));
     return true;
 }
 

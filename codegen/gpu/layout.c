@@ -223,6 +223,16 @@ const ck_layout *ck_layout_fragments(ck_arena *arena, ck_axes axes, const ck_fra
     return add_blocks(layout, shape, 32);
 }
 
+const ck_layout *ck_layout_paired_fragments(ck_arena *arena, ck_axes axes, const ck_fragments *shape)
+{
+    ck_layout *layout = ck_layout_make(arena, axes);
+    ck_layout_add_registers(layout, shape->column_axis, 4);
+    ck_layout_add_units(layout, shape->column_axis, 4, 1);
+    ck_layout_add_units(layout, shape->row_axis, 8, 4);
+    ck_layout_add_registers(layout, shape->row_axis, 2);
+    return add_blocks(layout, shape, 32);
+}
+
 const ck_layout *ck_layout_wide_fragments(ck_arena *arena, ck_axes axes, const ck_fragments *shape)
 {
     ck_layout *layout = ck_layout_make(arena, axes);

@@ -98,6 +98,9 @@ typedef struct {
 
 const ck_layout *ck_layout_fragments(ck_arena *arena, ck_axes axes, const ck_fragments *shape);
 
+/* The same where the right operand's bytes are transposed in pairs, which leaves a lane four neighbours. */
+const ck_layout *ck_layout_paired_fragments(ck_arena *arena, ck_axes axes, const ck_fragments *shape);
+
 /* The same for MFMA, on planes of 64. `columns` is a multiple of 32 * column_planes. */
 const ck_layout *ck_layout_wide_fragments(ck_arena *arena, ck_axes axes, const ck_fragments *shape);
 

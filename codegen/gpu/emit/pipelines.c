@@ -340,7 +340,7 @@ void ck_start_pipeline(ck_emitter *emitter, const ck_pipeline *pipeline)
 void ck_turn_pipeline(ck_emitter *emitter, const ck_pipeline *pipeline)
 {
     const ck_pipeline_state *state = state_of(emitter, pipeline);
-    if (pipeline->batches == 0 || pipeline->slots == 1)
+    if (!ck_pipeline_has_ring(pipeline) || pipeline->slots == 1)
         return;
     ck_say(emitter, "%s = %s;", state->earlier_slot, state->slot);
     ck_say(emitter, "%s = %s == %d ? 0 : %s + 1;", state->slot, state->slot, pipeline->slots - 1,

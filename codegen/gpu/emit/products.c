@@ -127,6 +127,20 @@ static void load_matrices(ck_emitter *emitter, const fragment *piece, const char
            fragment_address(emitter, piece, own, 0));
 }
 
+/* A transposing load gives a lane two places of the summed axis in two neighbouring columns. Two of them make
+ * a word for each column: the even one goes to the block's first half, and the odd one to its second. Half of
+ * the lanes take the two in the other order, so that each matrix's rows lie in different banks. */
+static void load_paired_columns(ck_emitter *emitter, const fragment *piece, const char *to)
+{
+    spot own = {"0", "lane / 16 * 16 + lane / 2 % 4 * 4 + (lane / 8 ^ lane / 4) % 2 * 2 + lane % 2"};
+    const char *pairs = ck_array(emitter, CK_U32, "pairs", 4, NULL);
+    ck_say(emitter, "load_matrices<true>(%s, %s);", pairs, fragment_address(emitter, piece, own, 0));
+    const char *even = ck_let(emitter, CK_U32, "even_bytes", "lane % 4 < 2 ? 0x6420 : 0x2064");
+    for (int word = 0; word < 4; word++)
+        ck_say(emitter, "(%s)[%d] = pick_bytes(%s[%d], %s[%d], %s%s);", to, word, pairs, word % 2 * 2, pairs,
+               word % 2 * 2 + 1, even, word < 2 ? "" : " + 0x1111");
+}
+
 /* For wide_product, 16 bytes of one row or of two columns. A block's two halves take its columns in turns of
  * four, which leaves each lane the sums of eight neighbours. */
 static void load_vectors(ck_emitter *emitter, const fragment *piece, const char *to)
@@ -148,8 +162,13 @@ static const char *load_blocks(ck_emitter *emitter, const ck_product *product, i
     const char *array = ck_array(emitter, CK_U32, side == 0 ? "left" : "right", words * blocks, NULL);
     const char *block = ck_begin_count(emitter, "block", blocks, 1);
     fragment piece = {product, side, only ? only : block, step};
-    (is_wide ? load_vectors : load_matrices)(emitter, &piece,
-                                             ck_spell(emitter, "%s + %s * %d", array, block, words));
+    const char *to = ck_spell(emitter, "%s + %s * %d", array, block, words);
+    if (is_wide)
+        load_vectors(emitter, &piece, to);
+    else if (side == 1 && product->pairs_columns)
+        load_paired_columns(emitter, &piece, to);
+    else
+        load_matrices(emitter, &piece, to);
     ck_end(emitter);
     return array;
 }
@@ -159,14 +178,19 @@ static void multiply_block(ck_emitter *emitter, const ck_product *product, const
 {
     const char *type = ck_matrix_type(product->operands[0]->type);
     for (int half = 0; half < 2; half++) {
-        if (!emitter->pass->target->has_mfma) {
+        if (emitter->pass->target->has_mfma) {
+            for (int word = 0; word < 4; word += 2)
+                ck_say(emitter, "wide_product<%s>(%s + %d, %s + %d, %s + %d);", type, sums, 4 * half, left,
+                       word, right, 4 * half + word);
+        } else if (product->pairs_columns) {
+            const char *sum = ck_spell(emitter, "(%s)[2 * at + %d]", sums, half);
+            const char *spaced = ck_array(emitter, product->node->type, "spaced", 4, sum);
+            ck_say(emitter, "plane_product<%s>(%s, %s, %s + %d);", type, spaced, left, right, 2 * half);
+            ck_say(emitter, "UNROLL for (i32 at = 0; at < 4; at++) %s = %s[at];", sum, spaced);
+        } else {
             ck_say(emitter, "plane_product<%s>(%s + %d, %s, %s + %d);", type, sums, 4 * half, left, right,
                    2 * half);
-            continue;
         }
-        for (int word = 0; word < 4; word += 2)
-            ck_say(emitter, "wide_product<%s>(%s + %d, %s + %d, %s + %d);", type, sums, 4 * half, left, word,
-                   right, 4 * half + word);
     }
 }
 

@@ -60,6 +60,8 @@ static void write_stage(ck_emitter *emitter, const ck_stage *stage)
 /* Not on the first visit, nor when another dot of the block has a barrier between any two visits. */
 static bool may_still_be_read(const ck_schedule *schedule, const ck_node *position)
 {
+    if (schedule->overlays_stages)
+        return true;
     for (const ck_stage *stage = schedule->stages; stage; stage = stage->next) {
         const ck_node *other = stage->position;
         if (other != position && other->owner == position->owner && !stage->ring && ck_is_dot(other))

@@ -171,11 +171,18 @@ static ck_fragments plane_shape(const ck_schedule *schedule, const ck_product *p
     return shape;
 }
 
+static const ck_layout *fragments(const ck_schedule *schedule, const ck_product *product, ck_axes axes,
+                                  const ck_fragments *shape)
+{
+    if (schedule->pass->target->has_mfma)
+        return ck_layout_wide_fragments(schedule->arena, axes, shape);
+    return (product->pairs_columns ? ck_layout_paired_fragments : ck_layout_fragments)(schedule->arena, axes,
+                                                                                       shape);
+}
+
 static void use_matrices(const ck_schedule *schedule, ck_product *product)
 {
     const ck_target *target = schedule->pass->target;
-    const ck_layout *(*fragments)(ck_arena *, ck_axes, const ck_fragments *) =
-        target->has_mfma ? ck_layout_wide_fragments : ck_layout_fragments;
     const char *why_not = why_not_group(schedule, product);
     bool has_groups = target->has_group_matrix;
     if (has_groups && why_not)
@@ -183,7 +190,10 @@ static void use_matrices(const ck_schedule *schedule, ck_product *product)
                          why_not);
     product->method = has_groups && !why_not ? CK_PRODUCT_GROUP : CK_PRODUCT_PLANE;
     product->shape = (product->method == CK_PRODUCT_GROUP ? group_shape : plane_shape)(schedule, product);
-    product->layout = fragments(schedule->arena, result_axes(product), &product->shape);
+    product->pairs_columns = product->method == CK_PRODUCT_PLANE && target->has_plane_matrix &&
+                             !ck_is_float(product->operands[1]->type) &&
+                             ck_contiguous_axis(schedule, product->operands[1]) == product->shape.column_axis;
+    product->layout = fragments(schedule, product, result_axes(product), &product->shape);
     const char *by_planes = target->has_mfma ? "mfma" : "mma.sync";
     ck_schedule_note(schedule, "instructions", "%s",
                      product->method == CK_PRODUCT_GROUP ? "wgmma" : by_planes);
@@ -202,7 +212,7 @@ static void use_matrices(const ck_schedule *schedule, ck_product *product)
     ck_fragments left_shape = product->shape;
     left_shape.column_axis = product->sum_axis;
     left_shape.columns = product->depth;
-    product->left_layout = fragments(schedule->arena, left->axes, &left_shape);
+    product->left_layout = fragments(schedule, product, left->axes, &left_shape);
 }
 
 /* An earlier product with the same rows decides, so that values of the rows alone suit both. */

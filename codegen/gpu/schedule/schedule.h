@@ -127,6 +127,7 @@ typedef struct ck_product {
     int depth; /* the summed axis's tile, padded */
     const ck_layout *layout;
     const ck_layout *left_layout;
+    bool pairs_columns;   /* its right operand is bytes that lie along the columns */
     bool is_in_place;     /* its variable has this layout */
     bool continues_batch; /* it is staged, issued and waited for together with the product before */
 } ck_product;
@@ -179,6 +180,7 @@ typedef struct {
     ck_axes descending_axes;
 
     /* Shared memory, in bytes from the team's base. */
+    bool overlays_stages;
     int store_panels; /* for each group, to pass TMA stores through */
     int store_offset;
     int scratch_offset;
@@ -206,7 +208,8 @@ void ck_schedule_grid(ck_schedule *schedule);
 /* The slots that suit the pipelines, where the description leaves that open; 1 if they copy nothing. */
 int ck_usual_copy_slots(ck_schedule *schedule);
 
-/* May be run again with less. */
+/* May be run again with less. With no slots, which needs no rings, the dots' operands take turns in one
+ * buffer. */
 void ck_schedule_shared_memory(ck_schedule *schedule, int slots, int store_panels);
 
 /* A plane multiplies blocks of 16 rows by this many columns. */

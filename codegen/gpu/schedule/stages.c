@@ -39,11 +39,13 @@ static ck_region region_for(const ck_schedule *schedule, const ck_product *produ
         ck_region_make_dense(&region, product->node->over);
         return region;
     }
-    /* NVIDIA's instructions transpose elements of 16 bits. All else is transposed on its way in. */
+    /* NVIDIA's instructions transpose elements of 16 bits, or pairs of bytes. All else is transposed on its
+     * way in. */
     const ck_target *target = schedule->pass->target;
     int element_bytes = ck_dtypes[source->type].bytes;
     bool lies_across = ck_contiguous_axis(schedule, source) == free_axis;
-    bool is_transposed = lies_across && element_bytes == 2 && target->has_plane_matrix;
+    bool is_transposed = lies_across && target->has_plane_matrix &&
+                         (element_bytes == 2 || (side == 1 && product->pairs_columns));
     region.is_swizzled = true;
     region.extents[product->sum_axis] = product->depth;
     region.inner_axis = is_transposed ? free_axis : product->sum_axis;
@@ -152,19 +154,41 @@ static int allocate(int *used_bytes, int64_t bytes, int alignment)
     return offset;
 }
 
+static int alignment_of(const ck_stage *stage)
+{
+    return stage->region.is_swizzled ? CK_PANEL_ALIGNMENT : CK_VECTOR_BYTES;
+}
+
+/* Between dots, nothing reads the stages at a dot. Gives the bytes that the largest position takes. */
+static int overlay_stages(const ck_schedule *schedule)
+{
+    int most_bytes = 0;
+    for (const ck_product *product = schedule->products; product; product = product->next) {
+        int used_bytes = 0;
+        for (ck_stage *stage = schedule->stages; stage; stage = stage->next) {
+            if (stage->position == product->node)
+                stage->offset = allocate(&used_bytes, stage->region.bytes, alignment_of(stage));
+        }
+        most_bytes = (int)ck_max(most_bytes, used_bytes);
+    }
+    return most_bytes;
+}
+
 void ck_schedule_shared_memory(ck_schedule *schedule, int slots, int store_panels)
 {
-    int used_bytes = 0;
+    schedule->overlays_stages = slots == 0;
+    int used_bytes = schedule->overlays_stages ? overlay_stages(schedule) : 0;
     for (ck_ring *ring = schedule->rings; ring; ring = ring->next)
         ring->slot_bytes = 0;
     for (ck_stage *stage = schedule->stages; stage; stage = stage->next) {
-        int alignment = stage->region.is_swizzled ? CK_PANEL_ALIGNMENT : CK_VECTOR_BYTES;
         int64_t bytes = stage->region.bytes;
         if (stage->pipeline && stage->is_copied) {
             stage->pipeline->slots = slots;
-            bytes *= slots;
+            bytes *= ck_max(slots, 1);
         }
-        stage->offset = allocate(stage->ring ? &stage->ring->slot_bytes : &used_bytes, bytes, alignment);
+        if (!schedule->overlays_stages || !ck_is_dot(stage->position))
+            stage->offset =
+                allocate(stage->ring ? &stage->ring->slot_bytes : &used_bytes, bytes, alignment_of(stage));
     }
     for (ck_ring *ring = schedule->rings; ring; ring = ring->next) {
         ring->slots = ring->repeats ? slots : 1;

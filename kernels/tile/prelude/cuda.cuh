@@ -167,6 +167,12 @@ template <bool TRANSPOSE> FN void load_matrices(u32 *to, u32 from)
                      : "memory");
 }
 
+// Byte n of the result is the one of these eight that digit n of `picks`, in hexadecimal, names.
+FN u32 pick_bytes(u32 low, u32 high, u32 picks)
+{
+    return __byte_perm(low, high, picks);
+}
+
 #define PLANE_PRODUCT(shape_and_types, constraint)                                       \
     asm("mma.sync.aligned." shape_and_types                                              \
         " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"               \
