@@ -29,6 +29,7 @@ def weights():
     for name, shape in layers.items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
     arrays = {name: normal(*shape, seed=seed) / 2 for seed, (name, shape) in enumerate(shapes.items())}
+    arrays["wpe.weight"] *= 30  # so that the likeliest token changes from place to place
     safetensors.numpy.save_file({f"transformer.{name}": arrays[name] for name in arrays}, "model.safetensors")
     config = {"n_positions": PLACES, "n_embd": WIDTH, "n_head": HEADS, "n_layer": LAYERS}
     Path("config.json").write_text(json.dumps(config | {"layer_norm_epsilon": 1e-5}))
