@@ -13,6 +13,7 @@ function(cubek_fuzzer name)
 endfunction()
 
 cubek_fuzzer(description cubek_codegen)
+cubek_fuzzer(framing cubek_server)
 
 # Built always, so that it is checked like the rest; only libFuzzer can link it.
 add_library(cubek_mutator OBJECT mutator.c)
