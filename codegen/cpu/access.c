@@ -324,11 +324,29 @@ static const char *gather(ck_cpu_nest *nest, const ck_node *node, const access *
                         offsets, wanted);
 }
 
+static const char *stretch(ck_cpu_nest *nest, const ck_node *node, const access *from, int along)
+{
+    const char *size = ck_cpu_uniform(nest->emitter, node->tensor->dimensions[along].size);
+    if (from->row_exists)
+        size = CK_CPU_SPELL(nest, "%s ? %s : 0", from->row_exists, size);
+    const char *indices = ck_cpu_vector(nest, node->operands[along]);
+    ck_cpu_report(nest->emitter->instructions, CK_CPU_SPELL(nest, "stretched window of %s", from->name));
+    return CK_CPU_SPELL(nest, "vstretch_%s(%s, (i64)%s[0], %s, CONVERT(i32, %s - %s[0]))",
+                        ck_spell_type(from->element_type), from->row, indices, size, indices, indices);
+}
+
+static const char *from_memory_form(const ck_cpu_nest *nest, const ck_node *node, const char *value)
+{
+    bool is_bytes = node->type == CK_BOOL && node->op == CK_OP_LOAD;
+    return is_bytes ? CK_CPU_SPELL(nest, "CONVERT(i32, %s) != 0", value) : value;
+}
+
 const char *ck_cpu_load_vector(ck_cpu_nest *nest, const ck_node *node)
 {
     access from;
     find_row(nest, node, ck_cpu_lane_axes(nest), &from);
     int level = ck_cpu_level(nest, node->axes);
+    int stretched = ck_cpu_stretched_dimension(node, nest->vector_axis);
     const char *value = NULL;
     if (from.varying_count == 0) {
         value = ck_cpu_splat(nest, node->type, load_element(nest, &from, (element){"0", from.row_exists}));
@@ -336,8 +354,9 @@ const char *ck_cpu_load_vector(ck_cpu_nest *nest, const ck_node *node)
         window found = find_window(nest, &from);
         value = CK_CPU_SPELL(nest, "vload_%s(%s, %s)", ck_spell_type(from.element_type), found.address,
                              found.lanes);
-        if (node->type == CK_BOOL && node->op == CK_OP_LOAD)
-            value = CK_CPU_SPELL(nest, "CONVERT(i32, %s) != 0", value);
+        value = from_memory_form(nest, node, value);
+    } else if (stretched >= 0) {
+        value = from_memory_form(nest, node, stretch(nest, node, &from, stretched));
     } else if (can_gather(node, &from)) {
         value = gather(nest, node, &from);
     } else {
@@ -441,8 +460,10 @@ static const char *is_large(ck_cpu_nest *nest, const ck_tensor *tensor)
 {
     const char *bytes = number(nest, ck_dtypes[tensor->type].bytes);
     for (int at = 0; at < tensor->rank; at++)
-        bytes = CK_CPU_SPELL(nest, "%s * (i64)%s", bytes, ck_cpu_uniform(nest->emitter, tensor->dimensions[at].size));
-    return ck_cpu_let(nest, 0, "bool", "is_large", CK_CPU_SPELL(nest, "%s >= %d", bytes, LEAST_STREAMED_BYTES));
+        bytes = CK_CPU_SPELL(nest, "%s * (i64)%s", bytes,
+                             ck_cpu_uniform(nest->emitter, tensor->dimensions[at].size));
+    return ck_cpu_let(nest, 0, "bool", "is_large",
+                      CK_CPU_SPELL(nest, "%s >= %d", bytes, LEAST_STREAMED_BYTES));
 }
 
 static void store_window(ck_cpu_nest *nest, const ck_node *node, const access *to)
@@ -457,8 +478,8 @@ static void store_window(ck_cpu_nest *nest, const ck_node *node, const access *t
                       found.lanes, ck_cpu_vector(nest, node->mask));
     } else if (may_stream(nest, node)) {
         nest->emitter->has_streams = true;
-        ck_cpu_before(nest, nest->depth, "vstream_%s(%s, %s, %s, %s);", type, found.address, value, found.lanes,
-                      is_large(nest, node->tensor));
+        ck_cpu_before(nest, nest->depth, "vstream_%s(%s, %s, %s, %s);", type, found.address, value,
+                      found.lanes, is_large(nest, node->tensor));
     } else {
         ck_cpu_before(nest, nest->depth, "vstore_%s(%s, %s, %s);", type, found.address, value, found.lanes);
     }

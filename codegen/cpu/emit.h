@@ -54,6 +54,9 @@ typedef struct {
     int number;
     int vector_axis;
     int reversed_axis;
+    int grouped_axis; /* its loop covers only the places from `group_first` up to `group_end` */
+    const char *group_first;
+    const char *group_end;
     int depth;
     int axes[CK_MAX_AXES];           /* outermost first */
     const char *places[CK_MAX_AXES]; /* by axis; NULL for one that stays at place 0 */
@@ -82,9 +85,10 @@ void ck_cpu_report(cJSON *list, const char *text);
 void ck_cpu_nest_begin(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node *root, int vector_axis);
 void ck_cpu_nest_loop(ck_cpu_nest *nest, ck_axes axes);
 void ck_cpu_nest_end(ck_cpu_nest *nest);
-/* Adds the last loops, with the vector axis cut into strips of PARTS vectors, so that a reduction has that many
- * running values in flight. The loop over strips goes outside these axes' loops, and the one over a strip's
- * vectors, which counts `part`, inside them. What no whole strip covers follows in strips of one vector. */
+/* Adds the last loops, with the vector axis cut into strips of PARTS vectors, so that a reduction has that
+ * many running values in flight. The loop over strips goes outside these axes' loops, and the one over a
+ * strip's vectors, which counts `part`, inside them. What no whole strip covers follows in strips of one
+ * vector. */
 void ck_cpu_nest_loop_in_strips(ck_cpu_nest *nest, ck_axes axes);
 /* Begins with all its loops, the innermost over vectors. */
 void ck_cpu_nest_over(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node *root, ck_axes axes);

@@ -9,9 +9,10 @@ enum {
     LEAST_STRIPPED_PLACES = 32,
     LEAST_STRIPPED_ELEMENTS = 256,
     /* Up to this many rows are walked down together, a strip at a time, with the running values in registers.
-     * More, if they are also wide, would defeat the prefetchers: those go row by row through the tile. */
+     * More, if they are also wide, would defeat the prefetchers: those go a group of rows at a time. */
     MOST_WALKED_ROWS = 64,
     WIDEST_COLUMN_WALK = 64,
+    GROUPED_ROWS = 8,
 };
 
 static const char *identity_of(const ck_cpu_emitter *emitter, ck_op combine, ck_dtype type)
@@ -80,13 +81,32 @@ static void finish_across_lanes(ck_cpu_nest *nest, const ck_node *node, const ch
     }
 }
 
-static void reduce_row_by_row(ck_cpu_nest *nest, const ck_node *node)
+static const char *declare_parts(ck_cpu_nest *nest, const ck_node *node)
+{
+    const char *parts = ck_fresh_name(&nest->emitter->writer, "parts");
+    ck_cpu_before(nest, nest->depth, "%s %s[PARTS];", ck_cpu_vector_type(nest, node->type), parts);
+    return parts;
+}
+
+/* Leaves the loop over groups open. */
+static void reduce_by_groups(ck_cpu_nest *nest, const ck_node *node)
 {
     const ck_cpu_tile *tile = nest->emitter->storage.of_node[node->id];
     fill_with_identity(nest->emitter, tile, node->combine);
-    ck_cpu_nest_loop(nest, node->axes & ~ck_cpu_lane_axes(nest));
-    ck_cpu_nest_loop(nest, node->over | ck_cpu_lane_axes(nest));
-    take_in(nest, node, ck_cpu_tile_vector(nest, tile));
+    ck_writer *writer = &nest->emitter->writer;
+    nest->grouped_axis = ck_cpu_longest_axis(nest->emitter->pass, node->over);
+    const char *count = nest->emitter->spans[nest->grouped_axis].count;
+    const char *first = nest->group_first = ck_fresh_name(writer, "group");
+    nest->group_end = CK_CPU_SPELL(nest, "lesser(%s + %d, %s)", first, GROUPED_ROWS, count);
+    ck_open(writer, "for (i64 %s = 0; %s < %s; %s += %d)", first, first, count, first, GROUPED_ROWS);
+
+    ck_cpu_nest_loop(nest,
+                     (node->axes | node->over) & ~ck_cpu_lane_axes(nest) & ~ck_axis_bit(nest->grouped_axis));
+    const char *part = CK_CPU_SPELL(nest, "%s[part]", declare_parts(nest, node));
+    ck_cpu_nest_loop_in_strips(nest, ck_axis_bit(nest->grouped_axis));
+    nest->strip_start = CK_CPU_SPELL(nest, "%s = %s;", part, ck_cpu_tile_vector(nest, tile));
+    nest->strip_finish = CK_CPU_SPELL(nest, "%s = %s;", ck_cpu_tile_vector(nest, tile), part);
+    take_in(nest, node, part);
 }
 
 static void reduce_by_vectors(ck_cpu_nest *nest, const ck_node *node)
@@ -108,11 +128,10 @@ static void reduce_by_strips(ck_cpu_nest *nest, const ck_node *node)
 {
     ck_cpu_nest_loop(nest, node->axes & ~ck_cpu_lane_axes(nest));
     int level = nest->depth;
-    const char *parts = ck_fresh_name(&nest->emitter->writer, "parts");
+    const char *parts = declare_parts(nest, node);
     const char *part = CK_CPU_SPELL(nest, "%s[part]", parts);
     const char *identity = identity_of(nest->emitter, node->combine, node->type);
     const char *start = CK_CPU_SPELL(nest, "%s = %s;", part, ck_cpu_splat(nest, node->type, identity));
-    ck_cpu_before(nest, level, "%s %s[PARTS];", ck_cpu_vector_type(nest, node->type), parts);
     if (node->over & ck_cpu_lane_axes(nest)) {
         const char *running = CK_CPU_SPELL(nest, "%s[0]", parts);
         ck_cpu_nest_loop(nest, node->over & ~ck_cpu_lane_axes(nest));
@@ -144,14 +163,17 @@ void ck_cpu_write_reduce(ck_cpu_emitter *emitter, const ck_node *node)
     bool waits = ck_is_float(node->type);
     ck_cpu_nest nest;
     ck_cpu_nest_begin(&nest, emitter, NULL, axis);
-    if (!is_across_lanes && places > WIDEST_COLUMN_WALK && ck_tile_elements(pass, node->over) > MOST_WALKED_ROWS)
-        reduce_row_by_row(&nest, node);
+    if (!is_across_lanes && places > WIDEST_COLUMN_WALK &&
+        ck_tile_elements(pass, node->over) > MOST_WALKED_ROWS)
+        reduce_by_groups(&nest, node);
     else if (waits && places >= LEAST_STRIPPED_PLACES * (is_across_lanes ? 2 : 1) &&
              ck_tile_elements(pass, node->axes | node->over) >= LEAST_STRIPPED_ELEMENTS)
         reduce_by_strips(&nest, node);
     else
         reduce_by_vectors(&nest, node);
     ck_cpu_nest_end(&nest);
+    if (nest.grouped_axis != CK_CPU_NO_AXIS)
+        ck_close(&emitter->writer);
 }
 
 /* ---- Scans */

@@ -55,7 +55,8 @@ void ck_cpu_nest_begin(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node
                           .root = root,
                           .number = ++emitter->nest_count,
                           .vector_axis = vector_axis,
-                          .reversed_axis = CK_CPU_NO_AXIS};
+                          .reversed_axis = CK_CPU_NO_AXIS,
+                          .grouped_axis = CK_CPU_NO_AXIS};
 }
 
 void ck_cpu_nest_loop(ck_cpu_nest *nest, ck_axes axes)
@@ -91,7 +92,10 @@ static void open_loop(const ck_cpu_nest *nest, int axis)
     const char *place = nest->places[axis];
     const char *count = nest->emitter->spans[axis].count;
     bool is_vector = axis == nest->vector_axis;
-    if (axis != nest->reversed_axis)
+    if (axis == nest->grouped_axis)
+        ck_open(writer, "for (i64 %s = %s; %s < %s; %s++)", place, nest->group_first, place, nest->group_end,
+                place);
+    else if (axis != nest->reversed_axis)
         ck_open(writer, "for (i64 %s = 0; %s < %s; %s%s)", place, place, count, place,
                 is_vector ? " += LANES" : "++");
     else if (is_vector)
@@ -131,7 +135,8 @@ static void write_strips(const ck_cpu_nest *nest, const char *first, bool are_wh
     ck_writer *writer = &nest->emitter->writer;
     const char *place = nest->places[nest->vector_axis];
     const char *count = nest->emitter->spans[nest->vector_axis].count;
-    const char *each_part = CK_CPU_SPELL(nest, "EACH_PART(%s, %s, %s)", place, first, are_whole ? "PARTS" : "1");
+    const char *each_part =
+        CK_CPU_SPELL(nest, "EACH_PART(%s, %s, %s)", place, first, are_whole ? "PARTS" : "1");
     if (are_whole)
         ck_open(writer, "for (; %s <= %s - STRIP; %s += STRIP)", first, count, first);
     else

@@ -3,10 +3,12 @@
 #include <string.h>
 
 #include "codegen/passes/passes.h"
+#include "codegen/passes/range.h"
 
 enum {
     LANE_BY_LANE_CYCLES = 32,
     ACROSS_LANES_CYCLES = 12,
+    STRETCHING_CYCLES = 3,
     PACKING_CYCLES = 3,
     TRANSPOSING_CYCLES = 10,
     SHORTEST_TRANSPOSED_SIDE = 8,
@@ -50,7 +52,7 @@ int64_t ck_cpu_places(const ck_pass *pass, int axis)
     return ck_max(1, ck_min(described->tile, described->extent->constant.integer));
 }
 
-static int longest_axis(const ck_pass *pass, ck_axes axes)
+int ck_cpu_longest_axis(const ck_pass *pass, ck_axes axes)
 {
     int longest = CK_CPU_NO_AXIS;
     CK_EACH_AXIS (axis, axes) {
@@ -71,8 +73,8 @@ ck_cpu_product ck_cpu_product_of(const ck_pass *pass, const ck_cpu_order *order,
     bool left_has_columns = node->operands[0]->axes & ck_axis_bit(product.column);
     product.b = node->operands[left_has_columns ? 0 : 1];
     product.a = node->operands[left_has_columns ? 1 : 0];
-    product.row = longest_axis(pass, product.a->axes & ~product.b->axes & ~node->over);
-    product.step = longest_axis(pass, product.a->axes & product.b->axes & node->over);
+    product.row = ck_cpu_longest_axis(pass, product.a->axes & ~product.b->axes & ~node->over);
+    product.step = ck_cpu_longest_axis(pass, product.a->axes & product.b->axes & node->over);
     if (!((product.b->axes & ~product.a->axes) & ck_axis_bit(product.column)))
         product.why_not = "its result's innermost axis is not in just one operand";
     else if (product.row == CK_CPU_NO_AXIS || ck_cpu_places(pass, product.row) == 1)
@@ -104,6 +106,31 @@ bool ck_cpu_is_contiguous(const ck_node *access, int axis)
             return false;
     }
     return true;
+}
+
+static bool is_stretched(const ck_node *index, int axis)
+{
+    if (index->op != CK_OP_FLOOR_DIVIDE && index->op != CK_OP_DIV_TRUNC && index->op != CK_OP_SHIFT_RIGHT)
+        return false;
+    const ck_node *by = index->operands[1];
+    int64_t step = 0;
+    return by->op == CK_OP_CONSTANT && by->constant.integer > 0 &&
+           ck_index_step(index->operands[0], axis, &step) && step == 1;
+}
+
+int ck_cpu_stretched_dimension(const ck_node *access, int axis)
+{
+    int found = -1;
+    for (int at = 0; access->op == CK_OP_LOAD && at < access->tensor->rank; at++) {
+        const ck_dimension *dimension = &access->tensor->dimensions[at];
+        if (!(access->operands[at]->axes & ck_axis_bit(axis)))
+            continue;
+        if (found >= 0 || dimension->piece_count != 1 || dimension->pieces[0].kind != CK_STRIDE_ONE ||
+            !is_stretched(ck_without_casts(access->operands[at]), axis))
+            return -1;
+        found = at;
+    }
+    return found;
 }
 
 bool ck_cpu_is_strided(const ck_pass *pass, const ck_node *access)
@@ -148,6 +175,8 @@ int ck_cpu_vector_cycles(const ck_node *node, int axis)
     case CK_OP_LOAD:
     case CK_OP_STORE:
     case CK_OP_SHUFFLE:
+        if (ck_cpu_stretched_dimension(node, axis) >= 0)
+            return STRETCHING_CYCLES;
         return ck_cpu_is_contiguous(node, axis) ? 1 : LANE_BY_LANE_CYCLES;
     case CK_OP_ATOMIC:
     case CK_OP_POWER:
@@ -251,7 +280,24 @@ static ck_cpu_order with_axis_moved(ck_cpu_order order, int from, int to)
     return order;
 }
 
-/* Starts from the order of declaration, and moves one axis at a time for as long as that helps. */
+static ck_cpu_order with_axes_swapped(ck_cpu_order order, int one, int other)
+{
+    ck_cpu_order swapped = order;
+    swapped.axes[one] = order.axes[other];
+    swapped.axes[other] = order.axes[one];
+    return swapped;
+}
+
+static void keep_if_cheaper(const ck_pass *pass, ck_cpu_order tried, ck_cpu_order *best, double *least)
+{
+    double cycles = block_cycles(pass, &tried, &pass->body);
+    if (cycles < *least) {
+        *least = cycles;
+        *best = tried;
+    }
+}
+
+/* Starts from the order of declaration, and moves one axis or swaps two for as long as that helps. */
 ck_cpu_order ck_cpu_order_choose(const ck_pass *pass)
 {
     ck_axes used = 0;
@@ -266,20 +312,18 @@ ck_cpu_order ck_cpu_order_choose(const ck_pass *pass)
         best.axes[count++] = (int8_t)axis;
 
     double least = block_cycles(pass, &best, &pass->body);
-    bool has_improved = true;
-    for (int sweep = 0; has_improved && sweep < MOST_SWEEPS; sweep++) {
-        has_improved = false;
+    for (int sweep = 0; sweep < MOST_SWEEPS; sweep++) {
+        double before = least;
         for (int from = first_used; from < CK_MAX_AXES; from++) {
             for (int to = first_used; to < CK_MAX_AXES; to++) {
-                ck_cpu_order tried = with_axis_moved(best, from, to);
-                double cycles = from == to ? least : block_cycles(pass, &tried, &pass->body);
-                if (cycles < least) {
-                    least = cycles;
-                    best = tried;
-                    has_improved = true;
-                }
+                if (to != from)
+                    keep_if_cheaper(pass, with_axis_moved(best, from, to), &best, &least);
+                if (to > from + 1)
+                    keep_if_cheaper(pass, with_axes_swapped(best, from, to), &best, &least);
             }
         }
+        if (least == before)
+            break;
     }
     return best;
 }

@@ -49,9 +49,16 @@ ck_axes ck_cpu_loop_axes(const ck_node *node);
 /* The most places that a tile of the axis has within the axis's end. */
 int64_t ck_cpu_places(const ck_pass *pass, int axis);
 
+/* The one with the most places; CK_CPU_NO_AXIS for none. */
+int ck_cpu_longest_axis(const ck_pass *pass, ck_axes axes);
+
 /* Whether a LOAD, STORE or SHUFFLE touches adjacent elements (or just one) along the axis. For a SHUFFLE this
  * supposes that the shuffled axis is its source's innermost. */
 bool ck_cpu_is_contiguous(const ck_node *access, int axis);
+
+/* For a LOAD that takes adjacent elements several times each along the axis, as `packed[n, k // 2]` does, the
+ * dimension that they lie along. Else -1. */
+int ck_cpu_stretched_dimension(const ck_node *access, int axis);
 
 /* Whether each element of a LOAD or STORE has an address by strides alone, and needs no test of its own. */
 bool ck_cpu_is_strided(const ck_pass *pass, const ck_node *access);

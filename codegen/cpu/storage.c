@@ -128,6 +128,11 @@ static void note_needs(const planner *plan, const ck_node *node)
         need_in_memory(plan, product.a);
 }
 
+static bool is_read_many_times(const ck_pass *pass, const ck_node *value, const ck_node *reader)
+{
+    return ck_tile_elements(pass, value->axes ^ ck_cpu_loop_axes(reader)) > 1 || loop_between(value, reader);
+}
+
 /* Supposes for now that every repeated value will be kept. */
 static void find_repeats(const planner *plan)
 {
@@ -141,8 +146,7 @@ static void find_repeats(const planner *plan)
         const ck_node *input = NULL;
         for (int which = 0; (input = input_of(node, which)); which++) {
             value_facts *facts = facts_of(plan, input);
-            bool is_spread =
-                !is_product && (input->axes != ck_cpu_loop_axes(node) || loop_between(input, node));
+            bool is_spread = !is_product && is_read_many_times(plan->pass, input, node);
             facts->is_repeated |= is_spread || (facts->root && facts->root != root);
             facts->root = root;
             facts->readers++;

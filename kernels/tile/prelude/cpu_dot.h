@@ -50,8 +50,8 @@ static const u64 zero_element __attribute__((unused)) = 0;
             zero;                                                                                         \
         for (i64 left = p->depth; left > 0; left--, a += a_step, b += b_step) {                           \
             T##_dot_register across[BLOCK_REGISTERS];                                                     \
-            UNROLLED for (int v = 0; v < registers; v++) across[v] = \
- *(const T##_dot_register *)(b + IN_PANELS(v * REGISTER_ELEMENTS(T), p->b_panel));    \
+            UNROLLED for (int v = 0; v < registers; v++) across[v] =                                      \
+                *(const T##_dot_register *)(b + IN_PANELS(v * REGISTER_ELEMENTS(T), p->b_panel));         \
             UNROLLED for (int r = 0; r < rows; r++)                                                       \
             {                                                                                             \
                 const T##_dot_register repeated = a[r * a_row] - zero;                                    \

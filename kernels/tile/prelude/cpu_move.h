@@ -4,17 +4,17 @@
 #define PANEL_COLUMNS 16
 #define IN_PANELS(column, panel) ((u64)(column) / PANEL_COLUMNS * (panel) + (u64)(column) % PANEL_COLUMNS)
 
-// ---- Streamed stores. They pass by the caches, which saves reading each line before it is overwritten. Other
-// threads see them only after finish_streams.
+// ---- Streamed stores. They pass by the caches, which saves reading each line before it is overwritten.
+// Other threads see them only after finish_streams.
 
 #if HAS_AVX512 || HAS_AVX2
-#define STREAM(T)                                                                      \
-    INLINE void vstream_##T(T *to, T##v x, i64 low, i64 high, bool is_large)           \
-    {                                                                                  \
-        if (is_large && low <= 0 && high >= LANES && (u64)to % sizeof x == 0)          \
-            __asm__("vmovntps %1, %0" : "=m"(*(T##v *)to) : "x"(x));                   \
-        else                                                                           \
-            vstore_##T(to, x, low, high);                                              \
+#define STREAM(T)                                                             \
+    INLINE void vstream_##T(T *to, T##v x, i64 low, i64 high, bool is_large)  \
+    {                                                                         \
+        if (is_large && low <= 0 && high >= LANES && (u64)to % sizeof x == 0) \
+            __asm__("vmovntps %1, %0" : "=m"(*(T##v *)to) : "x"(x));          \
+        else                                                                  \
+            vstore_##T(to, x, low, high);                                     \
     }
 #define finish_streams() __asm__ volatile("sfence" ::: "memory")
 #else
@@ -32,9 +32,31 @@ STREAM(i32)
 STREAM(u32)
 STREAM(f32)
 
+// ---- Stretched windows. Each lane takes row[start + its place], for places below LANES.
+
+#define STRETCH(T)                                                                        \
+    INLINE T##v vstretch_##T(const T *row, i64 start, i64 size, i32v places)              \
+    {                                                                                     \
+        if (LIKELY(start >= 0 && start <= size - LANES))                                  \
+            return vpermute_##T(AT(T, row[start]), places);                               \
+        const i64 low = window_low(start, LANES), high = window_high(start, LANES, size); \
+        return vpermute_##T(vload_##T(row + start, low, high), places);                   \
+    }
+
+STRETCH(i8)
+STRETCH(u8)
+STRETCH(i16)
+STRETCH(u16)
+STRETCH(i32)
+STRETCH(u32)
+STRETCH(i64)
+STRETCH(u64)
+STRETCH(f32)
+STRETCH(f64)
+
 // ---- Gathers of 32-bit elements. Lanes that are not wanted read as zero. Resampling and small strides want
 // elements that lie close together, and picking those out of whole registers is several times faster than
-// fetching each. All that is read then lies between the first and last lanes.
+// fetching each. All that is read then lies between two wanted elements.
 
 #if HAS_AVX512
 INLINE i32v pick_from_32(const i32 *from, u32 readable, i32v places)
@@ -48,19 +70,30 @@ INLINE i32v pick_from_32(const i32 *from, u32 readable, i32v places)
 #endif
 }
 
+// `first` and `last` are the offsets of the outermost wanted lanes. The other lanes get anything.
+INLINE i32v gather_between(const i32 *base, i32v offsets, u32 wanted, i32 first, i32 last)
+{
+    const i32v places = offsets - first;
+    const u32 span = (u32)(last - first);
+    if (span >= 64 || first > last || (lanes_where((u32v)places > span) & wanted))
+        return __builtin_ia32_gathersiv16si((i32v){0}, base, offsets, wanted, 4);
+    const u64 readable = (2ull << span) - 1;
+    const i32v near = pick_from_32(base + first, (u32)readable, places);
+    return span < 32
+               ? near
+               : vselect_i32(places < 32, near, pick_from_32(base + first + 32, readable >> 32, places));
+}
+
 INLINE i32v vgather(const void *base, i32v offsets, u32 wanted)
 {
-    const i32 *const from = (const i32 *)base + offsets[0];
-    const i32v places = offsets - offsets[0];
-    const u32 span = (u32)places[LANES - 1];
-    if (wanted == 0xffff && span < 64 && offsets[0] <= offsets[LANES - 1] &&
-        !lanes_where((u32v)places > span)) {
-        const u64 readable = (2ull << span) - 1;
-        const i32v near = pick_from_32(from, (u32)readable, places);
-        return span < 32 ? near
-                         : vselect_i32(places < 32, near, pick_from_32(from + 32, readable >> 32, places));
-    }
-    return __builtin_ia32_gathersiv16si((i32v){0}, base, offsets, wanted, 4);
+    if (LIKELY(wanted == 0xffff))
+        return gather_between(base, offsets, 0xffff, offsets[0], offsets[LANES - 1]);
+    if (!wanted)
+        return (i32v){0};
+    const i32 first = vpermute_i32(offsets, SPLAT(i32, __builtin_ctz(wanted)))[0];
+    const i32 last = vpermute_i32(offsets, SPLAT(i32, 31 - __builtin_clz(wanted)))[0];
+    return gather_between(base, offsets, wanted, first, last) &
+           (SPLAT(i32, wanted) << (31 - LANE(i32)) >> 31);
 }
 #else
 INLINE i32v vgather(const void *base, i32v offsets, u32 wanted)
