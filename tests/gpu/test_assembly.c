@@ -33,6 +33,8 @@ static const row rows[] = {
     {"heads of 64", CAUSAL, HEADS(q, k, v, 64), {HOPPER, SKIPS}},
     {"heads of 256", CAUSAL, HEADS(q, k, v, 256), {HOPPER, SKIPS}},
     {"documents", DOCUMENTS, HEADS(q, k, v, 128) " doc=i32[8192]", {HOPPER, SKIPS}},
+    {"a dense mask", CK_JSON({"kernel": "attention"}), HEADS(q, k, v, 128) " keep=bool[1,1,8192,8192]",
+     {"\"wgmma\"", "\"tma load\"", SKIPS}},
     {"a soft cap", SOFT_CAP, HEADS(q, k, v, 128), {HOPPER, SKIPS}},
     {"a user's attention", OWN_ATTENTION, HEADS(asks, tags, goods, 128), {HOPPER, SKIPS}},
     {"a split sum", MATMUL, "a=bf16[16,4096] b=bf16[4096,4096]:T", {"\"part\"", "\"wgmma\"", "\"tma load\""}},

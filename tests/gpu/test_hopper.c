@@ -2,6 +2,8 @@
 #include "tests/gpu/kernels.h"
 
 #define HEADS(queries, keys) "q=bf16[1,1," #queries ",64] k=bf16[1,1," #keys ",64] v=bf16[1,1," #keys ",64]"
+#define FOUR(value) value "," value "," value "," value
+#define RUN(value) FOUR(FOUR(FOUR(#value "," #value)))
 #define CODES(format, block) \
     CK_JSON({"kernel" : "quantized_matmul", "comptime" : {"format" : format, "block" : block}})
 
@@ -28,6 +30,12 @@ static const ck_trial_row rows[] = {
     {"a soft cap", SOFT_CAP, HEADS(130, 130) ":range(-40,40)"},
     {"documents", DOCUMENTS, HEADS(260, 260) " doc=i32[260]:range(0,2)"},
     {"a dense mask", CK_JSON({"kernel": "attention"}), HEADS(130, 260) " keep=bool[1,1,130,260]"},
+    {"a dense mask with whole, cut and empty tiles", CK_JSON({"kernel": "attention"}),
+     HEADS(70, 400) " keep=bool[1,1,1,400]:data(" RUN(1) "," RUN(0) "," RUN(1) ",1,1,1,0)"},
+    {"a mask of blocks",
+     ATTENTION_WITH("inputs": {"blocks": "bool[P, Q]", "side": "index = 100"},
+                    "recipes": {"mask": "blocks[i // 128, (j + 5) // side]"}),
+     HEADS(140, 400) " blocks=bool[2,5]:data(0,1,0,0,1,1,1,0,0,0)"},
     {"keys that end before their tensor", CK_JSON({"kernel": "attention"}),
      HEADS(70, 260) " lengths=i32[1]:data(139)"},
     {"a user's attention", OWN_ATTENTION, "asks=bf16[1,1,140,72] tags=bf16[1,1,140,72] goods=bf16[1,1,140,40]"},

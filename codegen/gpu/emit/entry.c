@@ -7,6 +7,7 @@ enum {
     PACKED_UNITS = 128, /* of a cube whose teams are planes or units */
     MOST_REGISTERS = 240,
     LOADER_REGISTERS = 40,
+    READING_LOADER_REGISTERS = 56,
     REGISTER_GRAIN = 8,
 };
 
@@ -24,11 +25,23 @@ static int cube_units(const ck_schedule *schedule, int teams)
            (has_loader_group(schedule) ? CK_GROUP_UNITS : schedule->pass->target->plane_dim);
 }
 
+/* A loader that reads a mask needs more, which it gets unless the team overlaps its steps. */
+static int loader_registers(const ck_schedule *schedule)
+{
+    bool reads_a_mask = false;
+    for (const ck_node *node = schedule->pass->body.first; node; node = ck_node_following(node)) {
+        if (ck_scheduled(schedule, node)->loop.deferred)
+            return LOADER_REGISTERS;
+        reads_a_mask |= node->op == CK_OP_BOUND;
+    }
+    return reads_a_mask ? READING_LOADER_REGISTERS : LOADER_REGISTERS;
+}
+
 static int team_registers(const ck_schedule *schedule)
 {
     int units = cube_units(schedule, 1);
     int at_launch = CK_REGISTER_FILE / units / REGISTER_GRAIN * REGISTER_GRAIN;
-    int each = (at_launch * units - LOADER_REGISTERS * CK_GROUP_UNITS) / schedule->team_units;
+    int each = (at_launch * units - loader_registers(schedule) * CK_GROUP_UNITS) / schedule->team_units;
     return (int)ck_min(each / REGISTER_GRAIN * REGISTER_GRAIN, MOST_REGISTERS);
 }
 
@@ -45,7 +58,7 @@ static void emit_loader_and_team(ck_emitter *emitter)
     ck_start_rings(emitter);
     ck_begin(emitter, "if (group == %d)", schedule->planes / CK_GROUP_PLANES);
     if (has_loader_group(schedule))
-        ck_say(emitter, "registers_give_up<%d>();", LOADER_REGISTERS);
+        ck_say(emitter, "registers_give_up<%d>();", loader_registers(schedule));
     ck_begin(emitter, "if (uniform(unit / 32) == %d)", schedule->planes);
     emitter->is_loader = true;
     ck_emit_grid(emitter, 1);
