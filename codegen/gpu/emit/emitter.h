@@ -165,6 +165,8 @@ void ck_write_parameters(const ck_emitter *emitter, ck_text *text);
 /* values.c */
 void ck_prepare(ck_emitter *emitter, const ck_node *node, const ck_layout *layout);
 void ck_prepare_operands(ck_emitter *emitter, const ck_node *node, const ck_layout *layout);
+/* Works out ahead of a loop the small loads and quotients that its steps share. */
+void ck_hold_invariants(ck_emitter *emitter, const ck_node *loop);
 const char *ck_element(ck_emitter *emitter, const ck_node *node, const ck_point *point);
 const char *ck_scalar_value(ck_emitter *emitter, const ck_node *node);
 /* Prepares the value, and gives a new array of it that the caller may change. */
@@ -179,6 +181,8 @@ bool ck_fill_has_branch(const ck_emitter *emitter, const ck_node *fill, const ck
 const char *ck_may_fill(ck_emitter *emitter, const ck_node *fill, const ck_layout *layout);
 void ck_hold_fill(ck_emitter *emitter, const ck_node *fill, const ck_layout *layout);
 const char *ck_fill_element(ck_emitter *emitter, const ck_node *fill, const ck_point *point);
+
+/* bounds.c */
 const char *ck_bound(ck_emitter *emitter, const ck_node *bound);
 
 /* global.c */

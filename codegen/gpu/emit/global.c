@@ -40,35 +40,74 @@ static bool is_gather(const ck_node *index)
     return false;
 }
 
+/* The tests and the offset that vary along the same axes. Kept together, those of a row are worked out once
+ * for all its columns. */
+typedef struct {
+    ck_axes axes;
+    const char *guard;
+    const char *offset;
+} share;
+
+typedef struct {
+    int count;
+    share shares[CK_MAX_AXES + CK_MAX_RANK];
+} share_list;
+
+static share *share_of(share_list *list, ck_axes axes)
+{
+    for (int at = 0; at < list->count; at++) {
+        if (list->shares[at].axes == axes)
+            return &list->shares[at];
+    }
+    list->shares[list->count] = (share){.axes = axes};
+    return &list->shares[list->count++];
+}
+
+static const char *sum_of(ck_emitter *emitter, const char *one, const char *other)
+{
+    if (!one || !other)
+        return one ? one : other;
+    return ck_spell(emitter, "(%s + %s)", one, other);
+}
+
 ck_located ck_locate(ck_emitter *emitter, const ck_node *access, const ck_point *point)
 {
     const ck_tensor *tensor = access->tensor;
     ck_dtype offset_type = tensor->is_near ? CK_I32 : CK_I64;
-    const char *guard = ck_within(emitter, point, access->axes);
-    const char *strided = "0";
-    const char *contiguous = "";
+    share_list list = {.count = 1};
+    CK_EACH_AXIS (axis, access->axes)
+        share_of(&list, ck_axis_bit(axis))->guard = ck_within(emitter, point, ck_axis_bit(axis));
+    const char *contiguous = NULL;
     for (int at = 0; at < tensor->rank; at++) {
         const ck_dimension *dimension = &tensor->dimensions[at];
         const char *index = ck_element(emitter, access->operands[at], point);
-        guard = ck_both(emitter, guard, is_inside(emitter, access, at, index));
+        share *own = share_of(&list, access->operands[at]->axes);
+        own->guard = ck_both(emitter, own->guard, is_inside(emitter, access, at, index));
         const char *indices[CK_MAX_RANK] = {0};
         ck_piece_indices(emitter, dimension, index, offset_type, indices);
         for (int piece = 0; piece < dimension->piece_count; piece++) {
             const ck_piece *run = &dimension->pieces[piece];
-            if (run->kind == CK_STRIDE_ONE && is_gather(access->operands[at]))
-                strided = ck_spell(emitter, "%s + %s", strided, indices[piece]);
-            else if (run->kind == CK_STRIDE_ONE)
-                contiguous = ck_spell(emitter, " + %s", indices[piece]);
-            else if (run->kind == CK_STRIDE_ANY)
-                strided = ck_spell(emitter, "%s + %s * %s", strided, indices[piece],
-                                   ck_word(emitter, run->stride_word, offset_type,
-                                           ck_spell(emitter, "%s_stride", tensor->name)));
+            if (run->kind == CK_STRIDE_ONE && !is_gather(access->operands[at])) {
+                contiguous = indices[piece];
+            } else if (run->kind == CK_STRIDE_ONE) {
+                own->offset = sum_of(emitter, own->offset, indices[piece]);
+            } else if (run->kind == CK_STRIDE_ANY) {
+                const char *stride = ck_word(emitter, run->stride_word, offset_type,
+                                             ck_spell(emitter, "%s_stride", tensor->name));
+                own->offset =
+                    sum_of(emitter, own->offset, ck_spell(emitter, "%s * %s", indices[piece], stride));
+            }
         }
     }
-    /* Added to the pointer by itself, the contiguous index's constant part becomes the instruction's offset.
-     */
-    return (ck_located){ck_spell(emitter, "(%s + (%s)%s)", ck_address(emitter, tensor), strided, contiguous),
-                        guard};
+    const char *guard = NULL;
+    const char *offset = NULL;
+    for (int at = 0; at < list.count; at++) {
+        guard = ck_both(emitter, guard, list.shares[at].guard);
+        offset = sum_of(emitter, offset, list.shares[at].offset);
+    }
+    /* Added to the pointer by itself, a window's constant part becomes the instruction's offset. */
+    const char *pointer = sum_of(emitter, sum_of(emitter, ck_address(emitter, tensor), offset), contiguous);
+    return (ck_located){offset || contiguous ? pointer : ck_spell(emitter, "(%s)", pointer), guard};
 }
 
 /* Whether each vector of this tile is aligned, and lies wholly inside or wholly outside. */
@@ -91,11 +130,23 @@ static const char *takes_vectors(ck_emitter *emitter, const ck_node *access, con
     return ck_spell(emitter, "(%s | (u32)%s) %% %d == 0", edges, emitter->tiles[axis].count, length);
 }
 
+/* Other loads share their row's address anyway, and add a constant. */
+static bool gathers_in_rows(const ck_node *load)
+{
+    for (int at = 0; at < ck_access_rank(load); at++) {
+        if (load->tensor->dimensions[at].pieces[0].kind == CK_STRIDE_ONE && is_gather(load->operands[at]))
+            return true;
+    }
+    return false;
+}
+
 const char *ck_load_element(ck_emitter *emitter, const ck_node *load, const ck_point *point)
 {
     ck_located from = ck_locate(emitter, load, point);
-    const char *value =
-        ck_spell(emitter, "load_global%s%s", from.pointer, load->type == CK_BOOL ? " != 0" : "");
+    const char *as_bool = load->type == CK_BOOL ? " != 0" : "";
+    if (from.guard && gathers_in_rows(load) && ck_tensor_is_constant(emitter->pass, load->tensor))
+        return ck_spell(emitter, "load_constant_if(%s, %s)%s", from.guard, from.pointer, as_bool);
+    const char *value = ck_spell(emitter, "load_global%s%s", from.pointer, as_bool);
     if (!from.guard)
         return value;
     return ck_spell(emitter, "%s ? %s : %s", from.guard, value, ck_zero(emitter, load->type));

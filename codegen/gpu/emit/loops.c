@@ -321,6 +321,9 @@ void ck_emit_loop(ck_emitter *emitter, const ck_node *node)
     self.from = ck_scalar_value(emitter, node->operands[0]);
     self.to = ck_scalar_value(emitter, node->operands[1]);
     hoist_scalars(&self);
+    /* Beside a product, registers are dearer than the work. */
+    if (!emitter->schedule->products)
+        ck_hold_invariants(emitter, node);
 
     bool is_team = !emitter->is_loader;
     if (is_team && self.plan->deferred) {

@@ -4,6 +4,7 @@
 #include "codegen/gpu/emit/emitter.h"
 
 enum {
+    MOST_INVARIANT_REGISTERS = 4,
     LOADED_BYTES_BESIDE_PRODUCTS = 256, /* more would push a product's sums out of the registers */
 };
 
@@ -83,6 +84,46 @@ void ck_prepare_operands(ck_emitter *emitter, const ck_node *node, const ck_layo
         visit(emitter, node->mask, layout, walk, false);
 }
 
+static bool is_division(const ck_node *node)
+{
+    return (node->op == CK_OP_FLOOR_DIVIDE || node->op == CK_OP_MODULO) &&
+           node->operands[1]->op != CK_OP_CONSTANT;
+}
+
+static void hold_invariant(ck_emitter *emitter, const ck_node *node, const ck_layout *layout,
+                           const ck_node *loop, bool *is_seen)
+{
+    const ck_node_schedule *facts = ck_scheduled(emitter->schedule, node);
+    if (!node->axes || facts->is_anchored || is_seen[node->id] || !ck_axes_within(node->axes, layout->axes) ||
+        ck_held_for(emitter, node, layout))
+        return;
+    is_seen[node->id] = true;
+    const ck_layout *own = ck_layout_project(emitter->arena, layout, node->axes);
+    bool is_worth_it =
+        facts->is_pure && own->registers <= MOST_INVARIANT_REGISTERS && !ck_node_is_inside(node, loop);
+    if (is_worth_it && node->op == CK_OP_LOAD) {
+        ck_hold_load(emitter, node, own);
+    } else if (is_worth_it && is_division(node)) {
+        hold_computed(emitter, node, own);
+    } else {
+        for (int at = 0; at < node->operand_count; at++)
+            hold_invariant(emitter, node->operands[at], layout, loop, is_seen);
+    }
+}
+
+void ck_hold_invariants(ck_emitter *emitter, const ck_node *loop)
+{
+    bool *is_seen = CK_NEW_ARRAY(emitter->arena, bool, emitter->pass->node_count);
+    CK_EACH_NODE (node, &loop->body) {
+        if (node->op != CK_OP_ASSIGN && node->op != CK_OP_REDUCE)
+            continue;
+        const ck_node *value = node->operands[0];
+        const ck_layout *layout =
+            ck_scheduled(emitter->schedule, node->op == CK_OP_REDUCE ? value : node)->layout;
+        hold_invariant(emitter, value, layout, loop, is_seen);
+    }
+}
+
 /* Ranges cover the tile and no more, so the places that a layout adds past it repeat its last. */
 static const char *coordinate(ck_emitter *emitter, const ck_node *node, const ck_point *point)
 {
@@ -154,7 +195,8 @@ static const char *division_by_symbol(ck_emitter *emitter, const ck_node *node, 
     result = ck_spell(emitter, "(%s%s)", result, sign);
     if (node->op == CK_OP_MODULO)
         result = ck_spell(emitter, "((u32)%s - %s * (u32)%s)", operands[0], result, operands[1]);
-    return ck_spell(emitter, "%s == 0 ? 0 : (i32)%s", operands[1], result);
+    /* A choice here would become a branch, which keeps equal quotients from being merged. */
+    return ck_spell(emitter, "(i32)%s & -(i32)(%s != 0)", result, operands[1]);
 }
 
 /* Not safe as an operand. */

@@ -22,6 +22,31 @@ template <class T> FN void store_global(T *to, T value)
     *to = value;
 }
 
+// For a tensor that the launch does not change; zero unless `is_inside`. Given a branch, NVIDIA's compiler moves
+// the address's arithmetic into it, where no two loads can share any.
+template <class T> FN T load_constant_if(bool is_inside, const T *from)
+{
+#ifdef __HIP__
+    return is_inside ? *from : (T)0;
+#else
+#define LOAD_IF(Word, type, constraint)                                                            \
+    Word word = 0;                                                                                 \
+    asm("{ .reg .pred inside; setp.ne.b32 inside, %2, 0; @inside ld.global.nc." type " %0, [%1]; }" \
+        : constraint(word)                                                                         \
+        : "l"(__cvta_generic_to_global(from)), "r"((u32)is_inside));                               \
+    return *(const T *)&word
+    if constexpr (sizeof(T) == 1) {
+        LOAD_IF(u16, "u8", "+h");
+    } else if constexpr (sizeof(T) == 2) {
+        LOAD_IF(u16, "b16", "+h");
+    } else if constexpr (sizeof(T) == 4) {
+        LOAD_IF(u32, "b32", "+r");
+    } else {
+        LOAD_IF(u64, "b64", "+l");
+    }
+#endif
+}
+
 template <int N, class T> FN void load_global_vector(T *to, const T *from)
 {
     const Vector<T, N> vector = *(const Vector<T, N> *)from;

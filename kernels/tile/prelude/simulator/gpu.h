@@ -74,6 +74,11 @@ template <class T> FN T load_global(const T *from, LINE)
     return *from;
 }
 
+template <class T> FN T load_constant_if(bool is_inside, const T *from, LINE)
+{
+    return is_inside ? load_global(from, line) : (T)0;
+}
+
 template <class T> FN void store_global(T *to, T value, LINE)
 {
     CALL check_global(line, "store", to, sizeof(T));
