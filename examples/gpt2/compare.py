@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-PROMPT = "The best way to learn a language is"
+PROMPT = "The old lighthouse keeper"
 TOKENS = 50
 TOLERANCE = 1e-3
 

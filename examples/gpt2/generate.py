@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prompt", nargs="?", default="The best way to learn a language is")
+    parser.add_argument("prompt", nargs="?", default="The old lighthouse keeper")
     parser.add_argument(
         "--model", default="distilbert/distilgpt2", help="a folder, or a name on the Hugging Face hub"
     )

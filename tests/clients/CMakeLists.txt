@@ -1,4 +1,6 @@
 # The clients are tested from outside, as their users call them, against the real daemon.
+
+# Built here for the compiler's warnings and the linter; the tests build it again with pkg-config.
 add_executable(clients_example ${PROJECT_SOURCE_DIR}/examples/attention.c)
 target_link_libraries(clients_example PRIVATE cubek)
 

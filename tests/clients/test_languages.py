@@ -13,6 +13,13 @@ from common import ROOT, normal, run
 EXAMPLES = ROOT / "examples"
 
 
+@pytest.fixture
+def node_module():
+    if int(run("node", "--print", "parseInt(process.versions.node)").stdout) < 18:
+        pytest.skip("the client needs Node 18")
+    shutil.copytree(ROOT / "clients/node", "node_modules/cubek")
+
+
 def assert_running_means(output):
     assert [float(word) for word in output.split()] == pytest.approx([1, 2, 3])
 
@@ -28,20 +35,29 @@ def test_libcubek_exports_only_its_versioned_interface(build):
     assert all(name.startswith("cubek_") for name in functions)
 
 
+def test_libcubek_as_installed(build, tmp_path, monkeypatch):
+    run("cmake", "--install", build / "clients", "--prefix", tmp_path / "prefix")
+    (package,) = tmp_path.rglob("cubek.pc")
+    monkeypatch.setenv("PKG_CONFIG_PATH", str(package.parent))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(package.parent.parent))
+    flags = run("pkg-config", "--cflags", "--libs", "cubek").stdout.split()
+    if "CUBEK_SANITIZE:BOOL=ON" in (build / "CMakeCache.txt").read_text():
+        flags.append("-fsanitize=address,undefined")
+    run("cc", EXAMPLES / "attention.c", *flags)
+    assert_running_means(run("./a.out").stdout)
+
+
+@pytest.mark.usefixtures("node_module")
 def test_node_client():
     run("node", Path(__file__).with_name("node.test.js"))
-
-
-def test_c_example(build):
-    assert_running_means(run(build / "tests/clients_example").stdout)
 
 
 def test_python_example():
     assert_running_means(run(sys.executable, EXAMPLES / "attention.py").stdout)
 
 
+@pytest.mark.usefixtures("node_module")
 def test_node_example():
-    shutil.copytree(ROOT / "clients/node", "node_modules/cubek")
     assert_running_means(run("node", shutil.copy(EXAMPLES / "attention.mjs", ".")).stdout)
 
 
@@ -62,8 +78,11 @@ def code_blocks(page, language):
     return "".join(blocks)
 
 
-def test_the_examples_in_the_documentation():
+def test_the_python_examples_in_the_documentation():
     assert run(sys.executable, "-c", code_blocks("README.md", "python")).stdout == "[[0. 5.]\n [5. 0.]]\n"
     run(sys.executable, "-c", code_blocks("docs/clients.md", "python"))
-    shutil.copytree(ROOT / "clients/node", "node_modules/cubek")
+
+
+@pytest.mark.usefixtures("node_module")
+def test_the_node_example_in_the_documentation():
     assert "0.7310" in run("node", "--input-type=module", "-e", code_blocks("docs/clients.md", "js")).stdout
