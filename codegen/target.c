@@ -6,11 +6,11 @@
 
 #define NVIDIA(architecture, shared_kib)                                                 \
     .name = (architecture), .family = CK_FAMILY_CUDA, .plane_dim = 32, .max_planes = 32, \
-    .shared_bytes = (shared_kib)*1024
+    .shared_bytes = (shared_kib)*1024, .registers = 65536
 
 #define AMD(architecture, lanes, release)                                                                \
     .name = (architecture), .family = CK_FAMILY_HIP, .plane_dim = (lanes), .max_planes = 1024 / (lanes), \
-    .shared_bytes = 64 * 1024, .first_rocm = (release)
+    .shared_bytes = 64 * 1024, .registers = 131072, .first_rocm = (release)
 
 #define AMPERE .has_plane_matrix = true, .has_async_copy = true
 

@@ -15,6 +15,7 @@ typedef struct {
     int plane_dim;
     int max_planes;        /* in a cube, a loader group included */
     int shared_bytes;      /* the most that one cube may have */
+    int registers;         /* of 32 bits, that all the units of a cube share; on AMD at least these */
     int first_rocm;        /* the first release that compiles for it, as 100 * major + minor */
     bool has_plane_matrix; /* mma.sync and ldmatrix */
     bool has_mfma;

@@ -6,6 +6,8 @@
 enum {
     PACKED_UNITS = 128, /* of a cube whose teams are planes or units */
     MOST_REGISTERS = 240,
+    GENERAL_REGISTERS = 256,
+    MOST_SUMS_IN_GENERAL_REGISTERS = 128,
     LOADER_REGISTERS = 40,
     READING_LOADER_REGISTERS = 56,
     REGISTER_GRAIN = 8,
@@ -40,7 +42,7 @@ static int loader_registers(const ck_schedule *schedule)
 static int team_registers(const ck_schedule *schedule)
 {
     int units = cube_units(schedule, 1);
-    int at_launch = CK_REGISTER_FILE / units / REGISTER_GRAIN * REGISTER_GRAIN;
+    int at_launch = schedule->pass->target->registers / units / REGISTER_GRAIN * REGISTER_GRAIN;
     int each = (at_launch * units - loader_registers(schedule) * CK_GROUP_UNITS) / schedule->team_units;
     return (int)ck_min(each / REGISTER_GRAIN * REGISTER_GRAIN, MOST_REGISTERS);
 }
@@ -71,13 +73,27 @@ static void emit_loader_and_team(ck_emitter *emitter)
     ck_end(emitter);
 }
 
+/* The second launch bound. It leaves a unit with products 256 registers, unless its sums need more. Those
+ * beyond, which only CDNA has, are closed to all but MFMA, so each rescaling of the sums would copy them. */
+static const char *resident_cubes(const ck_schedule *schedule, int units)
+{
+    if (!schedule->products)
+        return "";
+    int sums = 0;
+    for (const ck_product *product = schedule->products; product; product = product->next)
+        sums += product->layout->registers;
+    int cubes = schedule->pass->target->registers / GENERAL_REGISTERS / units;
+    return ck_arena_format(schedule->arena, ", %d",
+                           cubes < 1 || sums > MOST_SUMS_IN_GENERAL_REGISTERS ? 1 : cubes);
+}
+
 static void write_function(const ck_emitter *emitter, int teams, int team_bytes)
 {
     const ck_schedule *schedule = emitter->schedule;
     const ck_pass_plan *plan = emitter->generated->plan;
     ck_text *source = &emitter->generated->source;
     ck_text_format(source, "extern \"C\" __global__ void __launch_bounds__(%d%s) %s(", plan->units,
-                   schedule->products ? ", 1" : "", plan->entry);
+                   resident_cubes(schedule, plan->units), plan->entry);
     ck_write_parameters(emitter, source);
     ck_text_add(source, ")\n{\n");
     if (teams > 1)

@@ -38,7 +38,8 @@ const char *ck_region_address(ck_emitter *emitter, const ck_region *region, cons
     const char *swizzle =
         ck_spell(emitter, "%s / %d %% %d * 16", row, CK_PANEL_ROW_BYTES / width, width / 16);
     if (region->is_skewed)
-        swizzle = ck_spell(emitter, "%s ^ %s / 8 %% 2 * 64 ^ %s / 16 %% 2 * 32", swizzle, row, row);
+        swizzle = ck_spell(emitter, "%s ^ %s / 8 %% 2 * %d ^ %s / 16 %% 2 * %d", swizzle, row, width / 2, row,
+                           width / 4);
     return ck_spell(emitter, "(%s + %s / %d * %d + %s * %d + (%s %% %d ^ %s))", base, byte, width,
                     region->extents[region->row_axis] * width, row, width, byte, width, swizzle);
 }

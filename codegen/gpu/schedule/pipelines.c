@@ -145,7 +145,8 @@ static ck_node *stepping_loop(const ck_schedule *schedule, const ck_node *positi
 static int spare_registers(const ck_schedule *schedule, const ck_node *loop)
 {
     int units = schedule->team_units + (schedule->rings ? CK_GROUP_UNITS : 0);
-    int registers = (int)ck_min(CK_REGISTER_FILE / units, CK_UNIT_REGISTERS) - SPARE_REGISTERS;
+    int registers =
+        (int)ck_min(schedule->pass->target->registers / units, CK_UNIT_REGISTERS) - SPARE_REGISTERS;
     for (const ck_product *product = schedule->products; product; product = product->next) {
         if (ck_node_is_inside(product->node, loop))
             registers -= product->layout->registers *

@@ -127,8 +127,8 @@ static const char *why_not_group(const ck_schedule *schedule, const ck_product *
     ck_fragments shape = group_shape(schedule, product);
     if (shape.columns > GROUP_COLUMNS)
         return "the tile has more than 256 columns";
-    int64_t registers =
-        ck_min(CK_REGISTER_FILE / (schedule->team_units + CK_GROUP_UNITS / 4), CK_UNIT_REGISTERS);
+    int64_t registers = ck_min(
+        schedule->pass->target->registers / (schedule->team_units + CK_GROUP_UNITS / 4), CK_UNIT_REGISTERS);
     if ((int64_t)shape.rows * shape.columns / schedule->team_units + SPARE_REGISTERS > registers)
         return "the sums do not fit in the registers";
     return NULL;

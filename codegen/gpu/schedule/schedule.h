@@ -16,7 +16,6 @@ enum {
     CK_VECTOR_BYTES = 16,
     CK_WORD_BYTES = 4,
     CK_MATRIX_STEP_BYTES = 32, /* of the summed axis, in one matrix instruction */
-    CK_REGISTER_FILE = 65536,
     CK_UNIT_REGISTERS = 248,
     CK_UNROLLED_REGISTERS = 256,      /* longer arrays are left in local memory, to bound the compile time */
     CK_MAX_HELD_ELEMENTS = 16384,     /* by one unit, of one value */
@@ -32,7 +31,7 @@ typedef struct {
     int inner_axis;
     int row_axis;
     bool is_swizzled;
-    int row_bytes;  /* of a panel: 128, or 64 or 32 where there is only one and wgmma does not read it */
+    int row_bytes;  /* of a panel: 128, or less where there is only one and wgmma does not read it */
     bool is_skewed; /* rows that are 8, 16 and 24 apart lie in different banks too */
     int bytes;
 } ck_region;

@@ -56,7 +56,7 @@ static ck_region region_for(const ck_schedule *schedule, const ck_product *produ
     if (product->method == CK_PRODUCT_PLANE) {
         region.row_bytes = ck_power_of_two_above(ck_min(inner_bytes, CK_PANEL_ROW_BYTES));
         region.is_skewed =
-            region.row_bytes == CK_PANEL_ROW_BYTES && (target->has_mfma || lies_across != is_transposed);
+            region.row_bytes >= 4 * CK_VECTOR_BYTES && (target->has_mfma || lies_across != is_transposed);
     }
     region.bytes = (int)ck_min(ck_round_up(inner_bytes, region.row_bytes) * region.extents[region.row_axis],
                                INT32_MAX / 64);

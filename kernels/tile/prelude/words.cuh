@@ -19,7 +19,11 @@ enum MatrixType {
 #define __shared__ __attribute__((shared))
 #endif
 #undef __launch_bounds__
-#define __launch_bounds__(units, ...) __attribute__((amdgpu_flat_work_group_size(1, units)))
+#define __launch_bounds__(...) LAUNCH_BOUNDS(__VA_ARGS__, 1, )
+// A compute unit deals planes out to four SIMDs.
+#define LAUNCH_BOUNDS(units, cubes, ...)                  \
+    __attribute__((amdgpu_flat_work_group_size(1, units), \
+                   amdgpu_waves_per_eu((units * cubes + 4 * PLANE_LANES - 1) / (4 * PLANE_LANES))))
 
 struct Index {
     unsigned x;
