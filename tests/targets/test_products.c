@@ -98,7 +98,7 @@ static const product_row rows[] = {
     {"copied operands take turns in one buffer", "sim:sm_86", "take turns",
      ATTENTION("j <= i + J - I", KEYS(64, 128, 2)),
      "q=bf16[1,1,20,256] k=bf16[1,1,140,256] v=bf16[1,1,140,256]"},
-    {"the widest heads fit", "sim:gfx942", "fma", "{\"kernel\": \"attention\"}",
+    {"the widest heads fit", "sim:gfx942", "schedules_passed_over", "{\"kernel\": \"attention\"}",
      "q=f64[1,1,6,512] k=f64[1,1,10,512] v=f64[1,1,10,512]"},
     {"planes of 32 on AMD", "sim:gfx1100", "a step ahead", ATTENTION("j <= i + J - I", KEYS(64, 32, 1)),
      HEADS},
