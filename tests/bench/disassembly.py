@@ -1,0 +1,136 @@
+"""Prints what NVIDIA's assembler makes of the benchmark's kernels. It needs cuobjdump, and no GPU."""
+
+from __future__ import annotations
+
+import argparse
+import base64
+import dataclasses
+import re
+import subprocess
+import tempfile
+from typing import Any
+
+import cubek
+
+Json = dict[str, Any]
+
+
+def tensors(names: str, *shape: int, dtype: str = "bf16") -> Json:
+    return {name: {"dtype": dtype, "shape": shape} for name in names.split()}
+
+
+def attention(head: int = 128, inputs: Json | None = None, **recipes: str) -> Json:
+    arguments = tensors("q k v", 2, 16, 8192, head) | tensors(" ".join(inputs or ()), 8192, dtype="i32")
+    return {"kernel": {"use": "attention", "inputs": inputs or {}, "recipes": recipes}, "args": arguments}
+
+
+CALLS: dict[str, Json] = {
+    "matmul 4096": {"kernel": "matmul", "args": tensors("a b", 4096, 4096)},
+    "attention, no mask": attention(),
+    "causal": attention(mask="j <= i"),
+    "causal, heads of 64": attention(64, mask="j <= i"),
+    "causal, heads of 256": attention(256, mask="j <= i"),
+    "window": attention(mask="j <= i and i - j < 1024"),
+    "documents": attention(inputs={"doc": "i32[J]"}, mask="j <= i and doc[i] == doc[j]"),
+    "ALiBi": attention(mask="j <= i", score="s + exp2(-8 * f32(h + 1) / H) * f32(j - i)"),
+    "soft cap": attention(mask="j <= i", score="30 * tanh(s / 30)"),
+    "one query": {
+        "kernel": "attention",
+        "args": tensors("q", 32, 32, 1, 128) | tensors("k v", 32, 8, 8192, 128),
+    },
+    "4-bit matmul, m = 16": {
+        "kernel": "quantized_matmul",
+        "comptime": {"format": "i4", "block": 128},
+        "args": tensors("a", 16, 4096)
+        | tensors("q", 14336, 2048, dtype="u8")
+        | tensors("scales", 14336, 32, dtype="f32"),
+    },
+    **{
+        f"{name}, rows of {length}": {"kernel": name, "args": tensors("x", 8192, length)}
+        for name in ("softmax", "layer_norm", "reduce", "scan")
+        for length in (1024, 32768)
+    },
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Instruction:
+    address: int
+    text: str
+
+    @property
+    def target(self) -> int | None:
+        branch = re.search(r"\bBRA\b.*0x([0-9a-f]+)", self.text)
+        return int(branch[1], 16) if branch else None
+
+    @property
+    def falls_through(self) -> bool:
+        return not re.fullmatch(r"EXIT|BRA 0x[0-9a-f]+", self.text)
+
+    @property
+    def is_matrix(self) -> bool:
+        return bool(re.search(r"\b[HI]G?MMA\b", self.text))
+
+
+def first_pass(binary: bytes) -> list[Instruction]:
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(binary)
+        file.flush()
+        listing = subprocess.check_output(["cuobjdump", "-sass", file.name], text=True)
+    function = min(listing.split("Function : ")[1:])
+    lines = re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?) ?;", function)
+    code = [Instruction(int(address, 16), text) for address, text in lines if text != "NOP"]
+    # The retries of barrier waits lie past the last exit, and jump back.
+    return code[: max(at for at, each in enumerate(code) if each.text.endswith("EXIT")) + 1]
+
+
+def shortest_step(loop: list[Instruction]) -> int:
+    """The shortest way through a loop that has all its matrix instructions: a step on a whole tile."""
+    costs = {loop[0].address: (0, 0)}
+    for each, following in zip(loop, loop[1:]):
+        if each.address not in costs:
+            continue
+        missed, length = costs[each.address]
+        cost = (missed - each.is_matrix, length + 1)
+        for address in (each.target, following.address if each.falls_through else None):
+            if address is not None and address > each.address:
+                costs[address] = min(costs.get(address, cost), cost)
+    return costs[loop[-1].address][1] + 1
+
+
+def main_loop(code: list[Instruction]) -> list[Instruction]:
+    """The innermost loop with matrix instructions, or nothing."""
+    loops = [
+        [each for each in code if branch.target <= each.address <= branch.address]
+        for branch in code
+        if branch.target is not None and branch.target < branch.address
+    ]
+    return min((loop for loop in loops if any(each.is_matrix for each in loop)), key=len, default=[])
+
+
+def describe(result: Json) -> list[object]:
+    code = first_pass(base64.b64decode(result["binary"]))
+    loop = main_loop(code)
+    passes = result["report"]["passes"]
+    return [
+        shortest_step(loop) if loop else "-",
+        passes[0]["registers"],
+        sum(each["spill_bytes"] for each in passes),
+        ", ".join(passes[0]["instructions"]),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--socket", help="of a running daemon; by default the usual one")
+    parser.add_argument("--target", default="sm_90a")
+    options = parser.parse_args()
+    print("| kernel | instructions a step | registers | spilled bytes | uses |\n" + "| --- " * 5 + "|")
+    with cubek.connect(options.socket) as connection:
+        for name, call in CALLS.items():
+            result = connection.call("compile", target=options.target, emit=["binary"], **call)
+            print("|", " | ".join(map(str, [name, *describe(result)])), "|")
+
+
+if __name__ == "__main__":
+    main()
