@@ -149,15 +149,14 @@ static void receive_messages(ck_task *task)
         uv_stop(uv_default_loop());
 }
 
-/* Gives false when the socket takes no more. */
-static bool send_piece(session *self)
+static void send_piece(session *self)
 {
     if (self->client < 0)
-        return false;
+        return;
     if (self->unsent.bytes == 0) {
         close(self->client);
         self->client = -1;
-        return false;
+        return;
     }
     ck_bytes rest = self->unsent;
     ck_bytes piece = take_bytes(&rest, 1 + (size_t)rand_r(&self->seed) % self->most_piece_bytes);
@@ -167,10 +166,9 @@ static bool send_piece(session *self)
     ck_descriptors attached = {.items = (int[]){STDERR_FILENO}, .count = tab == piece.data};
     ssize_t sent = ck_socket_send(self->client, piece.data, piece.bytes, &attached);
     if (sent <= 0)
-        return false;
+        return;
     self->unclaimed_descriptors += attached.count;
     take_bytes(&self->unsent, (size_t)sent);
-    return true;
 }
 
 static void expand(const uint8_t *data, size_t bytes, ck_text *sent, unsigned int *seed)
@@ -213,8 +211,8 @@ static void converse(session *self)
     self->client = sockets[0];
     self->stream = ck_stream_open(sockets[1], &self->task);
     while (self->intake.state != CK_INTAKE_ENDED) {
-        bool can_send_more = send_piece(self);
-        uv_run(uv_default_loop(), can_send_more ? UV_RUN_NOWAIT : UV_RUN_ONCE);
+        send_piece(self);
+        uv_run(uv_default_loop(), self->intake.state == CK_INTAKE_PARSING ? UV_RUN_ONCE : UV_RUN_NOWAIT);
     }
     REQUIRE(self->has_lost_place || take_line(&self->unseen).bytes == 0);
     ck_task_cancel(&self->task);
