@@ -57,13 +57,13 @@ int ck_layout_span(const ck_layout *layout, int axis);
 
 /* The same holders for a value of fewer axes. */
 const ck_layout *ck_layout_project(ck_arena *arena, const ck_layout *layout, ck_axes axes);
-const ck_layout *ck_layout_without(ck_arena *arena, const ck_layout *layout, const ck_digit *digit);
+const ck_layout *ck_layout_without(ck_arena *arena, const ck_layout *layout, const ck_digit *unwanted);
 
 /* Gives the slowest register digits to a loop, until at most `registers` are left. */
 const ck_layout *ck_layout_looped(ck_arena *arena, const ck_layout *layout, int registers);
 
 /* The layout's digit for the same places with the same holder, or NULL. Register steps may differ. */
-const ck_digit *ck_layout_find(const ck_layout *layout, const ck_digit *digit);
+const ck_digit *ck_layout_find(const ck_layout *layout, const ck_digit *wanted);
 
 /* Whether a unit that works in `reader` has every element of `held` that it needs in its own registers. */
 bool ck_layout_is_readable(const ck_layout *held, const ck_layout *reader);

@@ -52,7 +52,7 @@ static const row rows[] = {
 };
 // clang-format on
 
-/* The first pass's report, unless some pass spills or has a warning, such as one of serialised wgmma. */
+/* The first pass's report; empty if some pass spills or has a warning, such as one of serialised wgmma. */
 static const char *clean_report(ck_trial *trial)
 {
     cJSON *report = cJSON_Parse(trial->binary.report);
@@ -64,7 +64,7 @@ static const char *clean_report(ck_trial *trial)
                     cJSON_GetArraySize(cJSON_GetObjectItem(pass, "warnings")) == 0;
     }
     char *first = cJSON_PrintUnformatted(passes->child);
-    const char *kept = is_clean ? ck_arena_format(&trial->arena, "%s", first) : NULL;
+    const char *kept = is_clean ? ck_arena_format(&trial->arena, "%s", first) : "";
     cJSON_free(first);
     cJSON_Delete(report);
     return kept;
@@ -78,7 +78,7 @@ static void takes_its_fast_paths(void **state)
     ck_trial_assert(&trial, ck_trial_bind_shapes(&trial, "sm_90a", test->params, test->tensors) &&
                                 ck_trial_build(&trial));
     const char *report = clean_report(&trial);
-    ck_trial_assert(&trial, report || ck_fail(&trial.error, CK_ERROR_INTERNAL, "%s", trial.binary.log));
+    ck_trial_assert(&trial, *report || ck_fail(&trial.error, CK_ERROR_INTERNAL, "%s", trial.binary.log));
     for (size_t at = 0; at < CK_LENGTH(test->expected) && test->expected[at]; at++)
         ck_trial_assert(
             &trial, strstr(report, test->expected[at]) ||

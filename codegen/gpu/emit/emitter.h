@@ -294,7 +294,7 @@ void ck_land_deferred(ck_emitter *emitter);
 void ck_emit_block(ck_emitter *emitter, const ck_block *block);
 
 /* loops.c */
-void ck_emit_loop(ck_emitter *emitter, const ck_node *loop);
+void ck_emit_loop(ck_emitter *emitter, const ck_node *node);
 
 /* grid.c. Runs the pass's body for the team's grid points. */
 void ck_emit_grid(ck_emitter *emitter, int teams);

@@ -120,12 +120,12 @@ static void join_ring(ck_schedule *schedule, ck_stage *stage)
             .number = schedule->ring_count++, .position = stage->position, .last_reader = stage->position};
     }
     stage->ring = *end;
+    for (const ck_node *around = stage->position->owner; around; around = around->owner)
+        stage->ring->repeats |= around->op == CK_OP_FOR;
     for (ck_node *node = stage->ring->last_reader; node; node = node->next) {
         if (node == stage->last_reader)
             stage->ring->last_reader = node;
     }
-    for (const ck_node *around = stage->position->owner; around; around = around->owner)
-        stage->ring->repeats |= around->op == CK_OP_FOR;
 }
 
 static bool try_bulk_load(ck_schedule *schedule, ck_stage *stage)

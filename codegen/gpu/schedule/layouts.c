@@ -78,7 +78,7 @@ static const ck_layout *spread_over_team(const assignment *state, ck_axes axes)
     const ck_schedule *schedule = state->schedule;
     const ck_pass *pass = schedule->pass;
     ck_spread spread = {.units = schedule->team_units, .plane_dim = pass->target->plane_dim, .run = 1};
-    preference preferences[CK_MAX_AXES];
+    preference preferences[CK_MAX_AXES] = {0};
     CK_EACH_AXIS (axis, axes) {
         preferences[axis] = preference_of(state, axes, axis);
         spread.extents[axis] = (int)pass->axes[axis].tile;
