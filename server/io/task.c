@@ -1,10 +1,15 @@
 #include "server/io/task.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <uv.h>
 
 #include "server/registry.h"
+
+enum {
+    QUIET_MS = 5000
+};
 
 static struct ck_task_queue ready = TAILQ_HEAD_INITIALIZER(ready);
 static struct ck_task_queue postponed = TAILQ_HEAD_INITIALIZER(postponed);
@@ -12,6 +17,8 @@ static uv_prepare_t before_poll;
 static uv_idle_t stay_awake; /* while it is active, the poll does not sleep */
 static uint64_t spin_ns;
 static uint64_t spin_end_ns;
+static uv_timer_t quiet_timer;
+static bool has_worked; /* since the timer last fired */
 
 static void enqueue(struct ck_task_queue *queue, ck_task *task)
 {
@@ -46,6 +53,23 @@ static void on_idle(uv_idle_t *handle)
         sched_yield();
 }
 
+static void trim_heap(void *context)
+{
+    (void)context;
+    malloc_trim(0);
+}
+
+/* Left to itself malloc gives back only the top of its heap, so a daemon at rest would keep its busiest size.
+ */
+static void on_quiet_timer(uv_timer_t *timer)
+{
+    if (!has_worked) {
+        uv_timer_stop(timer);
+        ck_offload(trim_heap, NULL, NULL);
+    }
+    has_worked = false;
+}
+
 static void run_tasks(uv_prepare_t *handle)
 {
     (void)handle;
@@ -56,9 +80,12 @@ static void run_tasks(uv_prepare_t *handle)
     for (ck_task *task; (task = TAILQ_FIRST(&ready));) {
         ck_task_cancel(task);
         task->run(task);
+        has_worked = true;
     }
     if (uv_is_closing((uv_handle_t *)&stay_awake))
         return;
+    if (has_worked && !uv_is_active((uv_handle_t *)&quiet_timer))
+        uv_timer_start(&quiet_timer, on_quiet_timer, QUIET_MS, QUIET_MS);
     if (!TAILQ_EMPTY(&postponed) || uv_hrtime() < spin_end_ns)
         uv_idle_start(&stay_awake, on_idle);
     else
@@ -74,6 +101,7 @@ void ck_tasks_start(int64_t spin_us)
 {
     spin_ns = (uint64_t)spin_us * 1000;
     uv_idle_init(uv_default_loop(), &stay_awake);
+    uv_timer_init(uv_default_loop(), &quiet_timer);
     uv_prepare_init(uv_default_loop(), &before_poll);
     uv_prepare_start(&before_poll, run_tasks);
 }
@@ -81,6 +109,7 @@ void ck_tasks_start(int64_t spin_us)
 void ck_tasks_stop(void)
 {
     uv_close((uv_handle_t *)&stay_awake, NULL);
+    uv_close((uv_handle_t *)&quiet_timer, NULL);
     uv_close((uv_handle_t *)&before_poll, NULL);
 }
 
