@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(cubekd VERSION 0.1.0 LANGUAGES C)
 
+option(BUILD_TESTING "Build the tests" ON)
 option(CUBEK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(CUBEK_FUZZ "Build tests/fuzz with libFuzzer and the sanitizers; needs clang" OFF)
 option(CUBEK_WERROR "Treat compiler warnings as errors" OFF)
@@ -75,6 +76,9 @@ endif()
 
 add_subdirectory(server)
 add_subdirectory(clients)
+add_subdirectory(deploy)
 
-enable_testing()
-add_subdirectory(tests)
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
