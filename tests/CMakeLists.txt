@@ -52,3 +52,7 @@ cubek_tests(targets cubek_harness)
 add_subdirectory(clients)
 
 cubek_tests(gpu cubek_harness)
+
+add_subdirectory(soak)
+
+add_subdirectory(deploy)

@@ -1,0 +1,126 @@
+#!/usr/bin/env python3
+"""Many clients send a private daemon mixed requests while its workers are killed.
+
+It fails on a wrong answer, on an error that no kill explains, and if the daemon's loop process holds more at
+the end than it did after the first rounds. Between rounds every client disconnects, and it is measured."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import contextlib
+import random
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from episodes import WEIGHTS, Client, Episode, kill_worker, new_kernel, play
+from harness import PATIENCE_SECONDS, Daemon, Failure, private_daemon, require
+
+_MEGABYTE = 10**6
+_MOST_GROWTH_MB = 2
+_WARMING_ROUNDS = 2
+# The caches in memory are set small enough to fill in the first rounds, so that any later growth is a leak.
+_SMALL_CACHES = ["kernel_memory_bytes=256K", "description_memory_bytes=256K", "loaded_modules=16"]
+
+
+@dataclass
+class Holdings:
+    resident_bytes: int
+    descriptors: int
+
+
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("daemon", type=Path, help="the cubekd to run")
+    for name, default, meaning in [
+        ("clients", 64, "connections at once"),
+        ("requests", 1_000_000, "requests in all"),
+        ("kills", 1000, "workers to kill"),
+        ("compiles", 100, "new kernels to compile"),
+        ("rounds", 10, "parts to do it in"),
+        ("seed", 1, "picks the requests"),
+    ]:
+        parser.add_argument(f"--{name}", type=int, default=default, help=f"{meaning} (default: {default})")
+    parser.add_argument("--simulate", metavar="TARGET", help="put half of the clients on this simulated GPU")
+    parser.add_argument("--allow-growth", action="store_true", help="do not judge resident memory")
+    options = parser.parse_args()
+    if options.rounds <= _WARMING_ROUNDS or min(options.clients, options.requests) < 1:
+        parser.error(f"it takes a client, a request and {_WARMING_ROUNDS + 1} rounds at least")
+    return options
+
+
+def play_round(daemon: Daemon, options: argparse.Namespace, draw: random.Random) -> collections.Counter[str]:
+    devices = ["cpu", f"sim:{options.simulate}"] if options.simulate else ["cpu"]
+    clients = [
+        Client(daemon, devices[at % len(devices)], draw.getrandbits(64)) for at in range(options.clients)
+    ]
+    requests = -(-options.requests // (options.rounds * options.clients))
+    rare: list[list[tuple[int, Episode]]] = [[] for _ in clients]
+    for episode, count in [(kill_worker, options.kills), (new_kernel, options.compiles)]:
+        for _ in range(count // options.rounds):
+            draw.choice(rare).append((draw.randrange(requests), episode))
+    with ThreadPoolExecutor(len(clients)) as pool:
+        list(pool.map(play, clients, [requests] * len(clients), rare))
+    for client in clients:
+        client.connection.close()
+    return sum((client.tally for client in clients), collections.Counter())
+
+
+def measure_at_rest(daemon: Daemon) -> Holdings:
+    """Waits until the daemon holds only the one named buffer, and has closed what it closes off the loop."""
+    at_rest = {"connections": 1, "queued_jobs": 0, "queued_compiles": 0, "buffers": 1}
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    with contextlib.closing(daemon.connect()) as connection:
+        earlier = None
+        while True:
+            stats = connection.call("stats")
+            # Each worker has a socket, and they come and go.
+            descriptors = daemon.descriptor_count() - len(stats["workers"])
+            if at_rest.items() <= stats.items() and descriptors == earlier:
+                return Holdings(daemon.resident_bytes(), descriptors)
+            require(time.monotonic() < deadline, f"the clients are gone, but the daemon has {stats}")
+            earlier = descriptors
+            time.sleep(0.1)
+
+
+def judge(total: collections.Counter[str], holdings: list[Holdings], allows_growth: bool) -> None:
+    require(
+        total["episodes cut short"] <= total["device workers killed"],
+        "a killed worker cost more than one client its work",
+    )
+    warm, last = holdings[:_WARMING_ROUNDS], holdings[-1]
+    growth_mb = (last.resident_bytes - max(it.resident_bytes for it in warm)) / _MEGABYTE
+    require(allows_growth or growth_mb <= _MOST_GROWTH_MB, f"resident memory grew by {growth_mb:.1f} MB")
+    require(last.descriptors <= max(it.descriptors for it in warm), "descriptors have leaked")
+
+
+def soak(options: argparse.Namespace) -> None:
+    settings = ["--no-gpu", *(f"--limit={it}" for it in _SMALL_CACHES)]
+    settings += ["--simulate", options.simulate] if options.simulate else []
+    draw = random.Random(options.seed)
+    total: collections.Counter[str] = collections.Counter()
+    holdings = []
+    with private_daemon(options.daemon, *settings) as daemon:
+        with contextlib.closing(daemon.connect()) as connection:
+            connection.call("put", {"tensor": WEIGHTS.as_data(), "name": "weights", "device": "cpu"})
+        print("  requests  resident MB  descriptors")
+        for _ in range(options.rounds):
+            total += play_round(daemon, options, draw)
+            held = measure_at_rest(daemon)
+            holdings.append(held)
+            megabytes = held.resident_bytes / _MEGABYTE
+            print(f"{total['requests']:10}{megabytes:13.1f}{held.descriptors:13}", flush=True)
+    for name, count in sorted(total.items()):
+        print(f"{count:10}  {name}")
+    judge(total, holdings, options.allow_growth)
+
+
+if __name__ == "__main__":
+    try:
+        soak(read_options())
+    except Failure as failure:
+        sys.exit(f"The soak failed: {failure}")
+    print("No wrong answer, and nothing leaked.")
