@@ -23,10 +23,11 @@ from . import report
 from .rows import Contest, Failure, Outcome, Row
 from .session import Session, Settings, open_session, shapes_of
 from .tables import TABLES
-from .timing import hold_contest
+from .timing import busy_cores, hold_contest
 
 _ROOT = Path(__file__).resolve().parents[2]
 _PAGE = _ROOT / "docs" / "performance.md"
+_QUIET_CORES = 0.25
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -118,6 +119,14 @@ def _describe_machine(session: Session) -> tuple[str, str]:
     )
 
 
+def _caveat(settings: Settings) -> str:
+    if settings.is_dry_run:
+        return " This is a dry run at small sizes: it checks answers, and its figures mean nothing."
+    # OpenMP's threads wait for each other by spinning, so sharing a core costs the peers most.
+    busy = busy_cores()
+    return f" Other work took {busy:.1f} cores, which distorts the figures." if busy > _QUIET_CORES else ""
+
+
 def _table_text(outcomes: Sequence[Outcome]) -> str:
     return "\n".join([report.HEADER, *map(report.table_line, outcomes)])
 
@@ -127,7 +136,8 @@ def _run_table(settings: Settings, table: str, rows: Sequence[Row], writes_docs:
     outcomes = []
     with open_session(settings) as session:
         hardware, software = _describe_machine(session)
-        print(f"{hardware}; {software}\n\n{report.HEADER}")
+        caveat = _caveat(settings)
+        print(f"{hardware}; {software}.{caveat}\n\n{report.HEADER}")
         for outcome in _measure_all(session, rows):
             print(report.table_line(outcome), flush=True)
             outcomes.append(outcome)
@@ -136,7 +146,7 @@ def _run_table(settings: Settings, table: str, rows: Sequence[Row], writes_docs:
     report.draw_chart(outcomes, f"cubekd on {hardware}", chart)
     print(f"\nThat took {time.monotonic() - start:.0f} s. The chart is {chart}")
     if writes_docs:
-        parts = [f"{hardware}; {software}.", _table_text(outcomes), f"![The table's ratios]({chart.name})"]
+        parts = [f"{hardware}; {software}.{caveat}", _table_text(outcomes), f"![The table's ratios]({chart.name})"]
         report.write_section(_PAGE, table, parts)
         for other in TABLES:
             if not chart.with_name(f"performance-{other}.svg").exists():

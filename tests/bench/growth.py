@@ -45,7 +45,7 @@ def blur_time(session: Session, side: int) -> Figures:
 
 def _resident_bytes(session: Session, field: str) -> int:
     workers = session.connection.stats()["workers"]
-    (pid,) = (worker["pid"] for worker in workers if worker["role"] == session.settings.device)
+    (pid,) = (worker["pid"] for worker in workers if worker["role"] == "device")
     fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return int(fields[field].split()[0]) * 1024
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import cubek
@@ -23,6 +25,7 @@ _ROUNDS = 7
 _CPU_ROUND_SECONDS = 0.12
 _GPU_ROUND_SECONDS = 0.02
 _MOST_REPLAYED = 100
+_REST_SECONDS = 0.5
 
 
 def check(actual: Tensor, expected: Tensor) -> None:
@@ -58,6 +61,19 @@ def _wait_until_idle() -> None:
         time.sleep(0.01)
         if time.process_time() - used < 0.002:
             return
+
+
+def busy_cores() -> float:
+    """How many cores other work takes while this process rests."""
+
+    def busy_seconds() -> float:
+        user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+        return (user + nice + system) / os.sysconf("SC_CLK_TCK")
+
+    _wait_until_idle()
+    start = busy_seconds()
+    time.sleep(_REST_SECONDS)
+    return (busy_seconds() - start) / _REST_SECONDS
 
 
 def time_by_turns(session: Session, calls: dict[str, Call]) -> dict[str, float]:
