@@ -81,15 +81,12 @@ def _measure(session: Session, row: Row) -> Outcome:
     return Outcome(row.name, target, figures.ratio, figures)
 
 
-def _measure_all(session: Session | None, rows: Sequence[Row]) -> Iterator[Outcome]:
-    """With no session every row is unmeasured."""
+def _measure_all(session: Session, rows: Sequence[Row]) -> Iterator[Outcome]:
     ratios = []
     for at, row in enumerate(rows):
-        outcome = Outcome(row.name, None if row.group else row.target)
-        if session:
-            outcome = _measure(session, row)
-            gc.collect()
-            torch.cuda.empty_cache()
+        outcome = _measure(session, row)
+        gc.collect()
+        torch.cuda.empty_cache()
         yield outcome
         if row.group:
             ratios.append(outcome.ratio or 0)
@@ -146,13 +143,12 @@ def _run_table(settings: Settings, table: str, rows: Sequence[Row], writes_docs:
     report.draw_chart(outcomes, f"cubekd on {hardware}", chart)
     print(f"\nThat took {time.monotonic() - start:.0f} s. The chart is {chart}")
     if writes_docs:
-        parts = [f"{hardware}; {software}.{caveat}", _table_text(outcomes), f"![The table's ratios]({chart.name})"]
+        parts = [
+            f"{hardware}; {software}.{caveat}",
+            _table_text(outcomes),
+            f"![The table's ratios]({chart.name})",
+        ]
         report.write_section(_PAGE, table, parts)
-        for other in TABLES:
-            if not chart.with_name(f"performance-{other}.svg").exists():
-                report.write_section(
-                    _PAGE, other, [_table_text(list(_measure_all(None, list(TABLES[other]()))))]
-                )
     return not any(outcome.failure for outcome in outcomes)
 
 
