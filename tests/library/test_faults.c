@@ -108,6 +108,10 @@ static const ck_known_row lowerings[] = {
      CK_JSON({"kernel": "matmul", "schedule": {"scope": "unit", "tile": {"m": 1, "n": 1, "k": 1}}}),
      "a=f32[65539,1,1]:data(1,2,3) b=f32[65539,1,1]:strides(0,0,0):data(5)",
      "c=f32[65539,1,1]:data(5,10,15)"},
+    {"more than 65,535 cubes",
+     CK_JSON({"kernel": "rms_norm", "args": {"eps": 0},
+              "schedule": {"scope": "cube", "planes": 1, "tile": {"b": 1}}}),
+     "x=f32[65539,1]:data(2,-4,8)", "y=f32[65539,1]:data(1,-1,1)"},
     {"a transposed left operand", CALL(matmul, {}), "a=bf16[2,3]:T:data(1,2,3,4,5,6) b=bf16[3,1]:data(1,10,0)",
      "c=bf16[2,1]:data(21,54)"},
     {"plane sums of widths 7 and 48",
@@ -192,6 +196,7 @@ int main(void)
 {
     const char *device = getenv("CUBEK_TEST_DEVICE");
     return ck_trial_run_known(device, meanings, CK_LENGTH(meanings)) +
+           (device ? 0 : ck_trial_run_known("sim:sm_90a", lowerings, CK_LENGTH(lowerings))) +
            ck_trial_run_known(device ? device : "cpu", lowerings, CK_LENGTH(lowerings)) +
            CK_RUN_TABLE(test_pair, pairs);
 }
