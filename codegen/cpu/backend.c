@@ -234,7 +234,7 @@ static void write_cubes(ck_cpu_emitter *emitter)
 {
     const ck_pass *pass = emitter->pass;
     ck_writer *writer = &emitter->writer;
-    const char *firsts[CK_MAX_AXES];
+    const char *firsts[CK_MAX_AXES] = {0};
     const char *rest = "first";
     for (int at = pass->grid_count - 1; at >= 0; at--) {
         const ck_axis *axis = &pass->axes[pass->grid[at]];

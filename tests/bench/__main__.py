@@ -20,7 +20,7 @@ import numpy as np
 import torch
 
 from . import report
-from .rows import Contest, Failure, Outcome, Row
+from .rows import Contest, Failure, NeedsGpu, Outcome, Row
 from .session import Session, Settings, open_session, shapes_of
 from .tables import TABLES
 from .timing import busy_cores, hold_contest
@@ -42,9 +42,7 @@ def _parse_options() -> argparse.Namespace:
     mode.add_argument(
         "--write-docs", action="store_true", help="put the table and chart into docs/performance.md"
     )
-    mode.add_argument(
-        "--dry-run", action="store_true", help="small sizes and one round: the figures mean nothing"
-    )
+    mode.add_argument("--dry-run", action="store_true", help="only check the answers, at small sizes")
     mode.add_argument("--compile", metavar="TARGET", help="only compile the GPU rows, and print the reports")
     options = parser.parse_args()
     options.device = options.device or ("cuda:0" if torch.cuda.is_available() else "cpu")
@@ -76,8 +74,12 @@ def _measure(session: Session, row: Row) -> Outcome:
     try:
         made = row.measure(session)
         figures = hold_contest(session, made) if isinstance(made, Contest) else made
+    except NeedsGpu:
+        return Outcome(row.name, target)
     except (Failure, cubek.Error, RuntimeError, subprocess.CalledProcessError) as error:
         return Outcome(row.name, target, failure=str(error))
+    if session.settings.is_dry_run:
+        return Outcome(row.name, target)
     return Outcome(row.name, target, figures.ratio, figures)
 
 
@@ -118,7 +120,7 @@ def _describe_machine(session: Session) -> tuple[str, str]:
 
 def _caveat(settings: Settings) -> str:
     if settings.is_dry_run:
-        return " This is a dry run at small sizes: it checks answers, and its figures mean nothing."
+        return " This is a dry run at small sizes: it only checks answers."
     # OpenMP's threads wait for each other by spinning, so sharing a core costs the peers most.
     busy = busy_cores()
     return f" Other work took {busy:.1f} cores, which distorts the figures." if busy > _QUIET_CORES else ""
@@ -133,22 +135,20 @@ def _run_table(settings: Settings, table: str, rows: Sequence[Row], writes_docs:
     outcomes = []
     with open_session(settings) as session:
         hardware, software = _describe_machine(session)
-        caveat = _caveat(settings)
-        print(f"{hardware}; {software}.{caveat}\n\n{report.HEADER}")
+        heading = f"{hardware}; {software}.{_caveat(settings)}"
+        print(f"{heading}\n\n{report.HEADER}")
         for outcome in _measure_all(session, rows):
             print(report.table_line(outcome), flush=True)
             outcomes.append(outcome)
 
-    chart = (_PAGE.parent if writes_docs else settings.program.parent) / f"performance-{table}.svg"
-    report.draw_chart(outcomes, f"cubekd on {hardware}", chart)
-    print(f"\nThat took {time.monotonic() - start:.0f} s. The chart is {chart}")
-    if writes_docs:
-        parts = [
-            f"{hardware}; {software}.{caveat}",
-            _table_text(outcomes),
-            f"![The table's ratios]({chart.name})",
-        ]
-        report.write_section(_PAGE, table, parts)
+    print(f"\nThat took {time.monotonic() - start:.0f} s.")
+    if any(outcome.ratio for outcome in outcomes):
+        chart = (_PAGE.parent if writes_docs else settings.program.parent) / f"performance-{table}.svg"
+        report.draw_chart(outcomes, f"cubekd on {hardware}", chart)
+        print(f"The chart is {chart}")
+        if writes_docs:
+            parts = [heading, _table_text(outcomes), f"![The table's ratios]({chart.name})"]
+            report.write_section(_PAGE, table, parts)
     return not any(outcome.failure for outcome in outcomes)
 
 

@@ -15,7 +15,7 @@ import cubek
 import torch
 
 from . import attention, products
-from .rows import Call, Contest, Failure, Figures, Tensor
+from .rows import Call, Contest, Failure, Figures, NeedsGpu, Tensor
 from .session import Session, open_session
 from .timing import check, prepare_checked, race, seconds_of
 
@@ -113,14 +113,14 @@ def pipelined_launches(session: Session) -> Figures:
         return race(session, ours, {"PyTorch": eager}, count)
 
 
-def _require_gpu(session: Session, peer: str) -> None:
+def _require_gpu(session: Session) -> None:
     if not session.has_gpu:
-        raise Failure(f"{peer} needs a GPU")
+        raise NeedsGpu
 
 
 def launch_beside_triton(session: Session) -> Figures:
     with _small_launch(session) as (channel, handle, x):
-        _require_gpu(session, "Triton")
+        _require_gpu(session)
         from . import triton_peers  # Triton comes only with PyTorch's builds for GPUs.
 
         line, y = _line("launch", handle=handle), torch.zeros_like(x)
@@ -157,7 +157,7 @@ def warm_start(session: Session, size: int) -> Figures:
     for cache in ("compiled", "disk"):
         with open_session(session.settings, "warm") as fresh:
             ours = _first_call(fresh, contest, cache)
-    _require_gpu(session, "Triton")
+    _require_gpu(session)
     environment = {**os.environ, "TRITON_CACHE_DIR": str(session.settings.folder / "warm-triton")}
     command = [sys.executable, "-m", f"{__package__}.triton_peers", session.torch_device, str(size)]
     for _ in range(2):

@@ -86,3 +86,7 @@ class Outcome:
 
 class Failure(Exception):
     """A row that has no figure, such as one whose answer is wrong."""
+
+
+class NeedsGpu(Exception):
+    """The rest of a row, after cubekd's answer is checked, cannot be tried in a dry run with no GPU."""
