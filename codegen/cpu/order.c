@@ -303,7 +303,7 @@ ck_cpu_order ck_cpu_order_choose(const ck_pass *pass)
     ck_axes used = 0;
     for (const ck_node *node = pass->body.first; node; node = ck_node_following(node))
         used |= ck_cpu_loop_axes(node);
-    ck_cpu_order best;
+    ck_cpu_order best = {0};
     int count = 0;
     CK_EACH_AXIS (axis, ~used)
         best.axes[count++] = (int8_t)axis;
