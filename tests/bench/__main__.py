@@ -22,7 +22,7 @@ import torch
 from . import report
 from .rows import Contest, Failure, NeedsGpu, Outcome, Row
 from .session import Session, Settings, open_session, shapes_of
-from .tables import TABLES
+from .tables import HEADLINES, TABLES
 from .timing import busy_cores, hold_contest
 
 _ROOT = Path(__file__).resolve().parents[2]
@@ -39,9 +39,7 @@ def _parse_options() -> argparse.Namespace:
         "-k", dest="words", metavar="TEXT", default="", help="only rows with this in their names"
     )
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument(
-        "--write-docs", action="store_true", help="put the table and chart into docs/performance.md"
-    )
+    mode.add_argument("--write-docs", action="store_true", help="put the figures into the docs and README")
     mode.add_argument("--dry-run", action="store_true", help="only check the answers, at small sizes")
     mode.add_argument("--compile", metavar="TARGET", help="only compile the GPU rows, and print the reports")
     options = parser.parse_args()
@@ -130,6 +128,13 @@ def _table_text(outcomes: Sequence[Outcome]) -> str:
     return "\n".join([report.HEADER, *map(report.table_line, outcomes)])
 
 
+def _write_docs(table: str, heading: str, outcomes: Sequence[Outcome], chart: Path) -> None:
+    parts = [heading, _table_text(outcomes), f"![The table's ratios]({chart.name})"]
+    report.write_section(_PAGE, table, parts)
+    if headlines := [outcome for outcome in outcomes if outcome.name in HEADLINES]:
+        report.write_section(_ROOT / "README.md", table, [_table_text(headlines)])
+
+
 def _run_table(settings: Settings, table: str, rows: Sequence[Row], writes_docs: bool) -> bool:
     start = time.monotonic()
     outcomes = []
@@ -147,8 +152,7 @@ def _run_table(settings: Settings, table: str, rows: Sequence[Row], writes_docs:
         report.draw_chart(outcomes, f"cubekd on {hardware}", chart)
         print(f"The chart is {chart}")
         if writes_docs:
-            parts = [heading, _table_text(outcomes), f"![The table's ratios]({chart.name})"]
-            report.write_section(_PAGE, table, parts)
+            _write_docs(table, heading, outcomes, chart)
     return not any(outcome.failure for outcome in outcomes)
 
 

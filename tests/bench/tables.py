@@ -136,4 +136,12 @@ def gpu_rows() -> Iterator[Row]:
     yield from _growth_rows(torch.bfloat16, (2, 16, 8192, 128), 1024, 8192)
 
 
+# The rows of the CPU's table that the README repeats.
+HEADLINES = (
+    "matmul 2048",
+    "attention 1x8x2048x64, causal",
+    "attention 1x8x2048x64, window 256",
+    "softmax 4096x4096",
+    "bicubic, 1x3 4K to 540p, antialiased",
+)
 TABLES = {"cpu": cpu_rows, "gpu": gpu_rows}
