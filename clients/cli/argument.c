@@ -57,11 +57,10 @@ static long double widen(ck_dtype type, ck_scalar value)
 static bool convert(const char *path, ck_named_array *tensor, ck_dtype type, ck_error *error)
 {
     const ck_array *from = &tensor->array;
-    CK_AUTO(ck_text) old_storage = tensor->storage;
+    CK_AUTO(ck_text) storage = {0};
     ck_array to = {.view = from->view};
     to.view.dtype = type;
-    tensor->storage = (ck_text){0};
-    if (!make_room(tensor->name, &to, &tensor->storage, error))
+    if (!make_room(tensor->name, &to, &storage, error))
         return false;
     long double lowest = widen(type, ck_dtype_lowest(type));
     long double highest = widen(type, ck_dtype_highest(type));
@@ -76,6 +75,9 @@ static bool convert(const char *path, ck_named_array *tensor, ck_dtype type, ck_
             converted.integer = value < 0 ? (int64_t)value : (int64_t)(uint64_t)value;
         ck_scalar_store(type, (char *)to.data + element * ck_dtypes[type].bytes, converted);
     }
+    ck_text_release(&tensor->storage);
+    tensor->storage = storage;
+    storage = (ck_text){0};
     tensor->array = to;
     return true;
 }

@@ -168,7 +168,9 @@ void ck_output_file_release(ck_output_file *file)
 
 bool ck_file_write(const char *path, const void *data, size_t bytes, ck_error *error)
 {
-    CK_AUTO(ck_output_file) file = {0};
-    return ck_output_file_open(&file, path, error) && ck_output_file_write(&file, data, bytes, error) &&
-           ck_output_file_commit(&file, error);
+    ck_output_file file = {0};
+    bool is_written = ck_output_file_open(&file, path, error) &&
+                      ck_output_file_write(&file, data, bytes, error) && ck_output_file_commit(&file, error);
+    ck_output_file_release(&file);
+    return is_written;
 }

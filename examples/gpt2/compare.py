@@ -51,7 +51,7 @@ def run_theirs(
     tokens, logits, cache = [], [], None
     with torch.inference_mode():
         for _ in range(TOKENS):
-            output = model(new, past_key_values=cache, use_cache=True, logits_to_keep=1)
+            output = model(new, cache, use_cache=True, logits_to_keep=1)
             new, cache = output.logits.argmax(-1), output.past_key_values
             tokens.append(int(new))
             on_token()
@@ -98,15 +98,20 @@ def main() -> None:
         RUNNERS[options.only](Path(options.model), options.device, lambda: print(time.monotonic()), False)
         return
 
-    from checkpoint import find_folder
+    import cubek
+    from checkpoint import Checkpoint, find_folder
 
     folder = find_folder(options.model)
     if not check(folder, options.device):
         sys.exit("the two models differ")
-    rounds = [[time_process(name, folder, options.device) for name in RUNNERS] for _ in range(options.runs)]
-    for name, runs in zip(RUNNERS, zip(*rounds)):
+    labels = ["cubekd, loading the weights", "cubekd, weights in the daemon", "transformers"]
+    rounds = []
+    for _ in range(options.runs):
+        Checkpoint(folder).unload(cubek.connect())
+        rounds.append([time_process(name, folder, options.device) for name in ("cubekd", *RUNNERS)])
+    for label, runs in zip(labels, zip(*rounds)):
         waits, rates = zip(*runs)
-        print(f"{name:>12}: seconds to the first token {spread(waits)}; tokens a second {spread(rates)}")
+        print(f"{label:>30}: seconds to the first token {spread(waits)}; tokens a second {spread(rates)}")
 
 
 if __name__ == "__main__":

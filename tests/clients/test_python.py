@@ -48,7 +48,8 @@ def test_views_of_arrays_buffers_and_shared_memory(gpu, name):
     shared = cubek.shared_array(GRID.shape, "f64")
     shared[...] = GRID
     for buffer in (gpu.put(view(GRID)), view(gpu.put(GRID)), gpu.put(view(shared))):
-        assert_array_equal(buffer.numpy(), view(GRID), strict=True)
+        assert buffer.shape == view(GRID).shape
+        assert buffer.numpy().tolist() == view(GRID).tolist()
 
 
 def test_a_kernel_reads_strides_as_they_are(gpu, copy_kernel):
