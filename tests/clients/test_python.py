@@ -170,7 +170,7 @@ def test_an_error_shows_the_statement_with_a_caret(gpu):
     assert str(caught.value).splitlines()[1:] == ["    j <= row", "         ^"]
     with pytest.raises(cubek.InvalidArgument, match="did you mean 'mask'"):
         gpu.attention(q=x, k=x, v=x, masks="j <= i")
-    with pytest.raises(AttributeError, match="no kernel 'sofmax'.* softmax"):
+    with pytest.raises(AttributeError, match=r"no kernel 'sofmax'.* softmax"):
         gpu.sofmax(x=x)
     assert_allclose(gpu.softmax(x=[[0, 1]]), softmax(np.array([[0, 1]])), rtol=1e-6)
 
