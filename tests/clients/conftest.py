@@ -60,6 +60,9 @@ def surroundings(build, daemon, monkeypatch, tmp_path):
     monkeypatch.setenv("CUBEK_SOCKET", daemon)
     monkeypatch.setenv("PATH", str(build), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "clients/python"))
+    # A sanitizer's own status is 1, which would pass for a refusal.
+    for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+        monkeypatch.setenv(name, "exitcode=99", prepend=":")
 
 
 @pytest.fixture
