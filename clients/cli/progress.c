@@ -15,22 +15,29 @@ enum {
     SECOND_NS = 1000000000
 };
 
-/* A thread draws it, since the main one is waiting for the daemon. */
+/* A thread keeps it moving, since the main one is waiting for the daemon. */
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t ended;
     pthread_t drawer;
     bool is_shown;
+    int ticks;
     char words[64]; /* short enough never to wrap */
 } line = {.lock = PTHREAD_MUTEX_INITIALIZER, .ended = PTHREAD_COND_INITIALIZER};
 
-static void *draw(void *unused)
+static void draw(void)
+{
+    fprintf(stderr, ERASE_LINE "%c %s (%d s)", "|/-\\"[line.ticks % 4], line.words,
+            line.ticks / TICKS_PER_SECOND);
+}
+
+static void *animate(void *unused)
 {
     struct timespec due;
     clock_gettime(CLOCK_MONOTONIC, &due);
     pthread_mutex_lock(&line.lock);
-    for (int tick = 0; line.is_shown; tick++) {
-        fprintf(stderr, ERASE_LINE "%c %s (%d s)", "|/-\\"[tick % 4], line.words, tick / TICKS_PER_SECOND);
+    for (; line.is_shown; line.ticks++) {
+        draw();
         due.tv_nsec += SECOND_NS / TICKS_PER_SECOND;
         due.tv_sec += due.tv_nsec / SECOND_NS;
         due.tv_nsec %= SECOND_NS;
@@ -51,7 +58,9 @@ void ck_progress_show(const char *format, ...)
     vsnprintf(line.words, sizeof line.words, format, arguments);
     va_end(arguments);
     if (!line.is_shown)
-        line.is_shown = pthread_create(&line.drawer, NULL, draw, NULL) == 0;
+        line.is_shown = pthread_create(&line.drawer, NULL, animate, NULL) == 0;
+    if (line.is_shown)
+        draw();
     pthread_mutex_unlock(&line.lock);
 }
 
@@ -64,5 +73,6 @@ void ck_progress_end(void)
     pthread_cond_signal(&line.ended);
     pthread_mutex_unlock(&line.lock);
     pthread_join(line.drawer, NULL);
+    line.ticks = 0;
     fputs(ERASE_LINE, stderr);
 }
