@@ -20,7 +20,8 @@ from harness import SHIFT, Daemon, Failure, Json, Request, private_daemon, requi
 
 _MOST_IDLE_BYTES = 20 * 10**6
 _IDLE_SECONDS = 10
-_SETTLING_SECONDS = 70  # idle workers have been let go by then
+_TRIMMING_SECONDS = 15  # a quiet daemon has given its heap back by then
+_WORKER_SECONDS = 60  # and it keeps an idle worker this long
 _GROWTH = 10
 _MOST_COST_GROWTH = 20
 _TRIES = 5
@@ -110,6 +111,7 @@ def report_growth(daemon: Daemon) -> list[str]:
 
 
 def report_idle(daemon: Daemon, when: str) -> list[str]:
+    time.sleep(_TRIMMING_SECONDS)
     seconds, wakeups = daemon.cpu_seconds(), daemon.wakeups()
     time.sleep(_IDLE_SECONDS)
     seconds, wakeups = daemon.cpu_seconds() - seconds, daemon.wakeups() - wakeups
@@ -131,11 +133,10 @@ def main() -> None:
     with private_daemon(program, "--no-gpu", "--spin", "0") as daemon:
         faults = report_growth(daemon)
     with private_daemon(program) as daemon:
-        time.sleep(1)
         faults += report_idle(daemon, "after starting")
         for work in inline_numbers(daemon, 1_000_000), statements(daemon, 200), connections(daemon, 2000):
             work()
-        time.sleep(_SETTLING_SECONDS)
+        time.sleep(_WORKER_SECONDS)
         faults += report_idle(daemon, "after that work")
     require(not faults, "; ".join(faults))
 
