@@ -11,8 +11,10 @@ static bool add_count(const cJSON *member, const char *key, int64_t *total, ck_e
         int64_t count = 0;
         if (strcmp(item->string, key) != 0 || cJSON_IsNull(item))
             continue;
-        if (is_seen || !ck_json_integer(item, &count) || count < 0 || __builtin_add_overflow(*total, count, total))
-            return ck_fail(error, CK_ERROR_INVALID_REQUEST, "'%s' must be one whole number, not negative", key);
+        if (is_seen || !ck_json_integer(item, &count) || count < 0 ||
+            __builtin_add_overflow(*total, count, total))
+            return ck_fail(error, CK_ERROR_INVALID_REQUEST, "'%s' must be one whole number, not negative",
+                           key);
         is_seen = true;
     }
     return true;
@@ -22,7 +24,8 @@ bool ck_envelope_attachments(const cJSON *message, ck_attachments *attachments, 
 {
     *attachments = (ck_attachments){0};
     bool is_batch = cJSON_IsArray(message);
-    for (const cJSON *member = is_batch ? message->child : message; member; member = is_batch ? member->next : NULL) {
+    for (const cJSON *member = is_batch ? message->child : message; member;
+         member = is_batch ? member->next : NULL) {
         if (!add_count(member, "payload", &attachments->payload_bytes, error) ||
             !add_count(member, "fds", &attachments->descriptors, error))
             return false;
@@ -32,7 +35,15 @@ bool ck_envelope_attachments(const cJSON *message, ck_attachments *attachments, 
 
 bool ck_envelope_read(const cJSON *request, ck_envelope *envelope, ck_error *error)
 {
-    enum { VERSION, METHOD, PARAMS, ID, PAYLOAD, FDS, COUNT };
+    enum {
+        VERSION,
+        METHOD,
+        PARAMS,
+        ID,
+        PAYLOAD,
+        FDS,
+        COUNT
+    };
     static const ck_json_field fields[COUNT] = {
         [VERSION] = {"jsonrpc", cJSON_String, false},
         [METHOD] = {"method", cJSON_String, true},
@@ -44,8 +55,9 @@ bool ck_envelope_read(const cJSON *request, ck_envelope *envelope, ck_error *err
     const cJSON *id = ck_json_get(request, "id");
     *envelope = (ck_envelope){.id = cJSON_IsString(id) || cJSON_IsNumber(id) || cJSON_IsNull(id) ? id : NULL};
     if (!cJSON_IsObject(request))
-        return ck_fail(error, CK_ERROR_INVALID_REQUEST,
-                       "a message is an object with \"jsonrpc\" and \"method\", or a list of one or more of them");
+        return ck_fail(
+            error, CK_ERROR_INVALID_REQUEST,
+            "a message is an object with \"jsonrpc\" and \"method\", or a list of one or more of them");
     const cJSON *values[COUNT];
     if (!ck_json_read_fields(request, "", fields, COUNT, values, error)) {
         error->pointer[0] = '\0'; /* pointers are into params */

@@ -56,3 +56,9 @@ cubek_tests(gpu cubek_harness)
 add_subdirectory(soak)
 
 add_subdirectory(deploy)
+
+add_library(cubek_daemon_fixture STATIC daemon/fixture.c daemon/peer.c)
+target_link_libraries(cubek_daemon_fixture PUBLIC cubek_server PkgConfig::CMOCKA)
+target_compile_definitions(cubek_daemon_fixture PRIVATE CK_DAEMON="$<TARGET_FILE:cubekd>")
+add_dependencies(cubek_daemon_fixture cubekd)
+cubek_tests(daemon cubek_daemon_fixture)

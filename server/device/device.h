@@ -27,6 +27,7 @@ enum {
 
 typedef struct ck_device ck_device;
 typedef struct ck_module ck_module;
+typedef struct ck_graph ck_graph;
 
 typedef struct {
     /* `bytes` is a multiple of the grain. What a new slab holds is unspecified. Out of memory is `limit`. */
@@ -56,6 +57,13 @@ typedef struct {
     /* The device's time for the work queued between the two; stopping waits for it. */
     bool (*timer_start)(ck_device *device, ck_error *error);
     bool (*timer_stop)(ck_device *device, double *seconds, ck_error *error);
+
+    /* May be NULL. Between the first two, launches and zeroings are not run but gathered into a graph, which
+     * runs them all at the cost of one launch. It must go before a module that it launches. */
+    bool (*graph_begin)(ck_device *device, ck_error *error);
+    ck_graph *(*graph_end)(ck_device *device, ck_error *error);
+    bool (*graph_launch)(ck_device *device, ck_graph *graph, ck_error *error);
+    void (*graph_destroy)(ck_device *device, ck_graph *graph);
 
     void (*close)(ck_device *device);
 } ck_device_calls;

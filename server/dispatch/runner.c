@@ -22,9 +22,10 @@ typedef enum {
     STOPPED,
     STARTING,
     IDLE,
-    RELEASING, /* slabs */
+    RELEASING, /* slabs and recordings */
     MAPPING,   /* a slab that the first job needs */
     LOADING,   /* a kernel that the first job needs */
+    STORING,   /* the recording that the first job is */
     RUNNING,
     DYING, /* killed; until it is reaped it may still write to memory */
 } runner_state;
@@ -34,6 +35,7 @@ struct ck_runner {
     ck_listed_device *device;
     runner_state state;
     uint64_t generation;
+    uint64_t epoch; /* changes when the worker loses its recordings */
     bool is_wanted;
     struct ck_share_queue shares;
     ck_modules modules;
@@ -84,6 +86,7 @@ static void stop_worker(ck_runner *runner, int lost_jobs, const ck_error *why)
     runner->had_begun = runner->state == RUNNING;
     runner->state = DYING;
     runner->generation++;
+    runner->epoch++;
     ck_modules_clear(&runner->modules);
     ck_text_release(&runner->releases);
     ck_child_kill(&runner->child);
@@ -177,13 +180,39 @@ static void map_slab(ck_runner *runner, ck_pooled_slab *slab)
 static void load_kernel(ck_runner *runner, const ck_kernel *kernel, int64_t needed)
 {
     const ck_artifact *artifact = &kernel->artifact;
+    int64_t slot_count = runner->modules.by_key.count;
     int64_t slot = ck_modules_vacate(&runner->modules, ck_max(ck_limits.loaded_modules, needed + 1));
+    runner->epoch += slot < slot_count;
     ck_text message = {0};
     put_command(&message, &(ck_command){.kind = CK_COMMAND_LOAD_PLAN},
                 (ck_bytes){artifact->plan, ck_plan_bytes(artifact->plan)});
     put_command(&message, &(ck_command){.kind = CK_COMMAND_LOAD_BINARY, .module = slot}, artifact->binary);
     runner->loading = kernel;
     send_to_worker(runner, LOADING, &message, NULL);
+}
+
+static void put_instructions(ck_text *message, const ck_script *script, ck_descriptors *descriptors)
+{
+    for (const ck_instruction *instruction = script->first; instruction; instruction = instruction->next) {
+        put_command(message, &instruction->command, instruction->data);
+        if (instruction->command.has_descriptor)
+            ck_descriptors_add(descriptors, instruction->descriptor);
+    }
+}
+
+static void store_recording(ck_runner *runner, const ck_script *script)
+{
+    CK_AUTO(ck_text) commands = {0};
+    put_instructions(&commands, script, NULL);
+    ck_text message = {0};
+    put_command(&message, &(ck_command){.kind = CK_COMMAND_STORE_RECORDING, .number = script->recording},
+                (ck_bytes){commands.data, commands.length});
+    send_to_worker(runner, STORING, &message, NULL);
+}
+
+static bool is_stored(const ck_runner *runner, const ck_script *script)
+{
+    return script->stored_epoch == runner->epoch;
 }
 
 static ck_pooled_slab *missing_slab(const ck_runner *runner, const ck_script *script)
@@ -233,7 +262,8 @@ static bool can_join_turn(ck_runner *runner, const ck_job *job, const ck_text *m
            job->script->tenant == first->script->tenant && job->timeout_ms == first->timeout_ms &&
            descriptors->count + job->script->descriptor_count <= CK_MOST_DESCRIPTORS_AT_ONCE &&
            has_sound_inputs(runner, job->script, &unused) && !missing_slab(runner, job->script) &&
-           !missing_kernel(runner, job->script, &loaded);
+           (job->script->recording ? is_stored(runner, job->script)
+                                   : !missing_kernel(runner, job->script, &loaded));
 }
 
 static void send_turn(ck_runner *runner)
@@ -243,12 +273,11 @@ static void send_turn(ck_runner *runner)
     const ck_job *job = first_job(runner);
     runner->lane->taken_jobs = 0;
     do {
-        for (const ck_instruction *instruction = job->script->first; instruction;
-             instruction = instruction->next) {
-            put_command(&message, &instruction->command, instruction->data);
-            if (instruction->command.has_descriptor)
-                ck_descriptors_add(&descriptors, instruction->descriptor);
-        }
+        if (job->script->recording)
+            put_command(&message, &(ck_command){.kind = CK_COMMAND_REPLAY, .number = job->script->recording},
+                        (ck_bytes){0});
+        else
+            put_instructions(&message, job->script, &descriptors);
         end_job(&message);
         runner->lane->taken_jobs++;
         job = TAILQ_NEXT(job, link);
@@ -292,8 +321,10 @@ static bool begin_next(ck_runner *runner)
         start_worker(runner);
     else if ((slab = missing_slab(runner, script)))
         map_slab(runner, slab);
-    else if ((kernel = missing_kernel(runner, script, &loaded)))
+    else if (!is_stored(runner, script) && (kernel = missing_kernel(runner, script, &loaded)))
         load_kernel(runner, kernel, loaded);
+    else if (script->recording && !is_stored(runner, script))
+        store_recording(runner, script);
     else
         send_turn(runner);
     return true;
@@ -301,6 +332,8 @@ static bool begin_next(ck_runner *runner)
 
 static bool take_results(const ck_script *script, ck_bytes *results)
 {
+    if (script->recording)
+        return true;
     for (const ck_instruction *instruction = script->first; instruction; instruction = instruction->next) {
         if (!instruction->destination)
             continue;
@@ -379,6 +412,8 @@ static void read_answer(ck_runner *runner, ck_bytes answer)
     }
     if (is_done && runner->state == MAPPING)
         is_done = keep_slab(runner, &error);
+    if (is_done && runner->state == STORING)
+        first_job(runner)->script->stored_epoch = runner->epoch;
     if (is_done && runner->state == LOADING) {
         ck_modules_fill(&runner->modules, &runner->loading->key);
         ck_counters.modules_loaded++;
@@ -409,7 +444,8 @@ static void run(ck_task *task)
 ck_runner *ck_runner_create(ck_listed_device *device)
 {
     ck_runner *runner = ck_allocate(sizeof *runner);
-    *runner = (ck_runner){.child.task.run = run, .device = device, .generation = 1, .is_wanted = true};
+    *runner =
+        (ck_runner){.child.task.run = run, .device = device, .generation = 1, .epoch = 1, .is_wanted = true};
     TAILQ_INIT(&runner->shares);
     return runner;
 }
@@ -434,6 +470,16 @@ void ck_runner_release_slab(ck_runner *runner, const ck_pooled_slab *slab)
     if (slab->generation != runner->generation)
         return;
     put_command(&runner->releases, &(ck_command){.kind = CK_COMMAND_RELEASE_SLAB, .place.slab = slab->number},
+                (ck_bytes){0});
+    ck_runner_wake(runner);
+}
+
+void ck_runner_forget_recording(ck_runner *runner, const ck_script *script)
+{
+    if (!is_stored(runner, script))
+        return;
+    put_command(&runner->releases,
+                &(ck_command){.kind = CK_COMMAND_STORE_RECORDING, .number = script->recording},
                 (ck_bytes){0});
     ck_runner_wake(runner);
 }

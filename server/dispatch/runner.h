@@ -16,6 +16,8 @@ void ck_runner_set_wanted(ck_runner *runner, bool is_wanted);
 /* Has the worker unmap it. */
 void ck_runner_release_slab(ck_runner *runner, const ck_pooled_slab *slab);
 
+void ck_runner_forget_recording(ck_runner *runner, const struct ck_script *script);
+
 /* For lanes. */
 struct ck_share_queue *ck_runner_shares(ck_runner *runner);
 void ck_runner_wake(ck_runner *runner);

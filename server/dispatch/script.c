@@ -9,10 +9,19 @@ ck_script *ck_script_create(ck_tenant *tenant)
     return script;
 }
 
+void ck_script_make_recording(ck_script *script)
+{
+    static int64_t last_recording;
+    script->recording = ++last_recording;
+    script->made_bytes = 0; /* a replay takes no more memory */
+}
+
 void ck_script_unreference(ck_script *script)
 {
     if (!script || --script->references > 0)
         return;
+    if (script->recording)
+        ck_runner_forget_recording(script->tenant->pool.runner, script);
     for (ck_use *use = script->uses; use; use = use->next)
         ck_buffer_unreference(use->buffer);
     for (ck_instruction *instruction = script->first; instruction; instruction = instruction->next)

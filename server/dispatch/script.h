@@ -39,10 +39,15 @@ typedef struct ck_script {
     int descriptor_count;
     int64_t launch_count;
     int64_t made_bytes;
+    int64_t recording;     /* its number, if the worker is to keep it; else 0 */
+    uint64_t stored_epoch; /* the runner's, when the worker was last sent it */
 } ck_script;
 
 /* With one reference. */
 ck_script *ck_script_create(ck_tenant *tenant);
+
+/* For a finished script that will be queued many times, and moves nothing to or from the host. */
+void ck_script_make_recording(ck_script *script);
 
 /* Takes NULL too. */
 void ck_script_unreference(ck_script *script);

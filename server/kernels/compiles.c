@@ -1,11 +1,13 @@
 #include "server/kernels/compiles.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "server/counters.h"
 #include "server/io/child.h"
 #include "server/limits.h"
+#include "server/worker/scratch.h"
 
 enum {
     MOST_WORKERS = 128,
@@ -77,13 +79,29 @@ static void read_answer(compiler *worker, ck_bytes answer)
     finish(worker, ck_wire_take(&answer), is_built ? NULL : &error);
 }
 
+static void remove_scratch(void *context)
+{
+    ck_scratch_remove(*(pid_t *)context);
+}
+
+static void kill_compiler(compiler *worker)
+{
+    pid_t killed = worker->child.pid;
+    ck_child_kill(&worker->child);
+    if (!worker->order)
+        return;
+    pid_t *context = ck_allocate(sizeof *context);
+    *context = killed;
+    ck_offload(remove_scratch, free, context);
+}
+
 static void handle_failure(compiler *worker)
 {
     const ck_stream *stream = worker->child.stream;
     bool has_died = stream->has_ended;
     bool never_began = has_died && stream->was_cut_short;
     ck_counters.worker_restarts += has_died || worker->order;
-    ck_child_kill(&worker->child);
+    kill_compiler(worker);
     if (!worker->order)
         return;
     if (never_began && worker->order->retries++ < MOST_RETRIES) {
@@ -184,7 +202,7 @@ void ck_compiles_stop(void)
 {
     static const ck_error stopping = {.kind = CK_ERROR_DEVICE_LOST, .message = "the daemon is stopping"};
     for (compiler *worker = compilers; worker < compilers + 2 * usual_workers; worker++) {
-        ck_child_kill(&worker->child);
+        kill_compiler(worker);
         if (worker->order)
             finish(worker, (ck_bytes){0}, &stopping);
     }

@@ -78,7 +78,7 @@ static bool keep_recording(ck_request *request, ck_error *error)
     if (!ck_handle_check_room(request, error))
         return false;
     request->script = NULL;
-    script->made_bytes = 0; /* a replay takes no more memory */
+    ck_script_make_recording(script);
     ck_handle_add(request,
                   (ck_handle){.recording = script, .charged_bytes = (int64_t)script->arena.total_bytes});
     describe(&request->result, script);

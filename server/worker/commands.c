@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "server/worker/recordings.h"
+
 enum {
     /* A prime, so that no two rows of a tensor are likely to repeat each other. */
     RANDOM_ELEMENTS = 1000003,
@@ -75,6 +77,7 @@ static bool load(ck_executor *executor, int64_t slot, ck_bytes binary, ck_error 
         /* A launch of the old one may still be queued. */
         if (!device->calls->synchronize(device, error))
             return false;
+        ck_recordings_forget(executor);
         device->calls->module_unload(device, *module);
     }
     *module = device->calls->module_load(device, binary.data, binary.bytes, executor->next_plan, error);
@@ -256,6 +259,11 @@ bool ck_command_run(ck_executor *executor, const ck_command *command, ck_bytes d
         return read_device(executor, command, error);
     case CK_COMMAND_LAUNCH:
         return launch(executor, command, data, error);
+    case CK_COMMAND_STORE_RECORDING:
+        ck_recording_store(executor, command->number, data);
+        return true;
+    case CK_COMMAND_REPLAY:
+        return ck_recording_replay(executor, command->number, error);
     case CK_COMMAND_START_TIMER:
         return device->calls->timer_start(device, error);
     case CK_COMMAND_STOP_TIMER:

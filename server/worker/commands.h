@@ -1,12 +1,14 @@
 /* Carries out a turn's commands on a device. */
 #pragma once
 
+#include "server/registry.h"
 #include "server/worker/worker.h"
 
 typedef struct {
     ck_device *device;
     ck_text slabs;   /* of ck_slab, by number; one with no bytes is absent */
     ck_text modules; /* of ck_module *, by slot */
+    ck_registry recordings;
     const ck_plan *next_plan;
     ck_descriptors descriptors; /* that came with the turn */
     ck_text results;

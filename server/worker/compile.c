@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "server/worker/scratch.h"
 #include "server/worker/worker.h"
 
 /* The system's compiler inherits the limit. AddressSanitizer's shadow memory alone would pass it. */
@@ -52,7 +53,10 @@ static bool build(ck_bytes request, bool *calls_compiler, ck_text *packed, ck_er
         return false;
     *calls_compiler = true;
     ck_binary binary;
-    if (!ck_toolchain_build(&arena, toolchain, target, &program, &binary, error))
+    ck_scratch_enter();
+    bool is_built = ck_toolchain_build(&arena, toolchain, target, &program, &binary, error);
+    ck_scratch_leave();
+    if (!is_built)
         return false;
     ck_artifact_write(packed, &(ck_artifact){.plan = program.plan,
                                              .binary = {binary.data, binary.bytes},

@@ -65,7 +65,10 @@ typedef enum {
     CK_COMMAND_COPY,
     CK_COMMAND_WRITE,
     CK_COMMAND_READ,
-    CK_COMMAND_LAUNCH, /* its data is a ck_launch_tensor for each tensor, then the words */
+    CK_COMMAND_LAUNCH,          /* its data is a ck_launch_tensor for each tensor, then the words */
+    CK_COMMAND_STORE_RECORDING, /* its data is commands, or empty to forget it; replacing a module forgets all
+                                 */
+    CK_COMMAND_REPLAY,
     CK_COMMAND_START_TIMER,
     CK_COMMAND_STOP_TIMER, /* reads a double */
 } ck_command_kind;
@@ -86,7 +89,7 @@ typedef struct {
     int64_t bytes; /* of the source */
     int64_t file_offset;
     int64_t module; /* a slot: loading replaces what it held */
-    int64_t number; /* a launch's tensors, or a seed */
+    int64_t number; /* a launch's tensors, a seed, or a recording's */
     ck_view view;
 } ck_command;
 

@@ -53,7 +53,9 @@ static void close_device(ck_device *device)
     .module_unload = ck_cuda_module_unload, .launch = ck_cuda_launch, .synchronize = synchronize, \
     .timer_start = timer_start, .timer_stop = timer_stop, .close = close_device
 
-static const ck_device_calls gpu_calls = {COMMON_CALLS};
+static const ck_device_calls gpu_calls = {
+    COMMON_CALLS, .graph_begin = ck_cuda_graph_begin, .graph_end = ck_cuda_graph_end,
+    .graph_launch = ck_cuda_graph_launch, .graph_destroy = ck_cuda_graph_destroy};
 static const ck_device_calls checking_calls = {COMMON_CALLS, .permit = permit};
 
 static bool start(ck_cuda_device *cuda, int ordinal, ck_error *error)

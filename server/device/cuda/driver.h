@@ -1,4 +1,5 @@
-/* The driver calls that the CUDA device makes. NVIDIA's library fills the table, or the simulator does. */
+/* The driver calls that the CUDA device makes. NVIDIA's library fills the table, or the simulator does,
+ * which leaves out graphs since it checks each launch by itself. */
 #pragma once
 
 #include <cuda.h>
@@ -45,6 +46,12 @@
     X(cuModuleGetFunction)            \
     X(cuModuleUnload)                 \
     X(cuFuncSetAttribute)             \
+    X(cuStreamBeginCapture)           \
+    X(cuStreamEndCapture)             \
+    X(cuGraphInstantiateWithFlags)    \
+    X(cuGraphLaunch)                  \
+    X(cuGraphDestroy)                 \
+    X(cuGraphExecDestroy)             \
     X(cuTensorMapEncodeTiled)         \
     X(cuLaunchKernel)
 

@@ -35,6 +35,12 @@ bool ck_cuda_read(ck_device *device, void *to, uint64_t from, uint64_t bytes, ck
 bool ck_cuda_zero(ck_device *device, uint64_t to, uint64_t bytes, ck_error *error);
 bool ck_cuda_copy(ck_device *device, uint64_t to, uint64_t from, uint64_t bytes, ck_error *error);
 
+/* graph.c */
+bool ck_cuda_graph_begin(ck_device *device, ck_error *error);
+ck_graph *ck_cuda_graph_end(ck_device *device, ck_error *error);
+bool ck_cuda_graph_launch(ck_device *device, ck_graph *graph, ck_error *error);
+void ck_cuda_graph_destroy(ck_device *device, ck_graph *graph);
+
 /* launch.c */
 ck_module *ck_cuda_module_load(ck_device *device, const void *binary, size_t bytes, const ck_plan *plan,
                                ck_error *error);
