@@ -40,7 +40,7 @@ typedef struct connection {
     ck_request *unsettled; /* the first that is; none after it has begun */
     int64_t request_count;
     int64_t request_bytes;
-    int64_t charged_bytes; /* to the user, for what the stream and the writer hold */
+    int64_t charged_bytes; /* to the user, for an unfinished line and unsent replies */
     LIST_ENTRY(connection) link;
 } connection;
 
@@ -200,8 +200,7 @@ static void update_charge(connection *self)
 {
     const ck_stream *stream = self->stream;
     int64_t bytes =
-        stream ? stream->unsent_bytes + (int64_t)ck_stream_input(stream).bytes + self->writer.payload_bytes
-               : 0;
+        stream ? stream->unsent_bytes + (int64_t)self->intake.searched_bytes + self->writer.payload_bytes : 0;
     self->client.user->host_bytes += bytes - self->charged_bytes;
     self->charged_bytes = bytes;
 }

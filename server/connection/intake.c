@@ -103,6 +103,7 @@ static ck_message *lose_place(ck_intake *intake, const ck_error *error)
     if (!intake->message)
         intake->message = ck_message_create(intake->user, 0);
     intake->message->error = *error;
+    intake->searched_bytes = 0;
     return refuse(intake, CK_INTAKE_LOST);
 }
 

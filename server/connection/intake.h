@@ -20,10 +20,10 @@ typedef struct {
     ck_user *user;
     ck_task *task; /* scheduled when a long line has been parsed */
     ck_intake_state state;
+    size_t searched_bytes; /* of a line that has not ended yet */
 
     /* The rest is private. */
     ck_message *message;
-    size_t searched_bytes;
     ck_text detached;
     ck_bytes line;
     bool is_framed;

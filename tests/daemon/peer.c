@@ -15,7 +15,7 @@
 
 enum {
     READ_BYTES = 1 << 16,
-    PATIENCE_SECONDS = 120
+    PATIENCE_SECONDS = 60
 };
 
 static ck_peer *peers;
@@ -106,13 +106,14 @@ static void write_request(ck_peer *peer, const char *more, const char *method, c
     ck_peer_write(peer, line, strlen(line));
 }
 
-void ck_post(ck_peer *peer, const char *method, const char *params, ...)
+ck_peer *ck_post(ck_peer *peer, const char *method, const char *params, ...)
 {
     va_list arguments;
     va_start(arguments, params);
     const char *text = ck_arena_format_list(ck_test_arena(), params, arguments);
     va_end(arguments);
     write_request(peer, ck_test_format("\"id\":%d,", ++peer->last_id), method, text);
+    return peer;
 }
 
 void ck_notify(ck_peer *peer, const char *method, const char *params, ...)

@@ -28,8 +28,8 @@ void ck_peers_close(void);
 void ck_peer_write(ck_peer *peer, const void *data, size_t bytes);
 void ck_peer_write_line(ck_peer *peer, const char *line);
 
-/* `params` is a format. The first two do not wait, and the second sends no id. */
-void ck_post(ck_peer *peer, const char *method, const char *params, ...) CK_PRINTF(3, 4);
+/* `params` is a format. None of these waits. The first gives the peer back, and the second sends no id. */
+ck_peer *ck_post(ck_peer *peer, const char *method, const char *params, ...) CK_PRINTF(3, 4);
 void ck_notify(ck_peer *peer, const char *method, const char *params, ...) CK_PRINTF(3, 4);
 void ck_post_payload(ck_peer *peer, const char *method, const char *params, const void *payload,
                      size_t bytes);
@@ -44,8 +44,8 @@ bool ck_peer_has_reply(const ck_peer *peer);
 const cJSON *ck_result(ck_peer *peer);
 const cJSON *ck_refusal(ck_peer *peer, const char *kind, const char *words);
 
-#define ck_call(peer, ...) (ck_post(peer, __VA_ARGS__), ck_result(peer))
-#define ck_call_refused(peer, kind, words, ...) (ck_post(peer, __VA_ARGS__), ck_refusal(peer, kind, words))
+#define ck_call(peer, ...) ck_result(ck_post(peer, __VA_ARGS__))
+#define ck_call_refused(peer, kind, words, ...) ck_refusal(ck_post(peer, __VA_ARGS__), kind, words)
 
 /* `path` is keys and indices with slashes between them. */
 const cJSON *ck_at(const cJSON *json, const char *path);

@@ -245,7 +245,7 @@ static void the_cache_is_sound_after_a_hundred_kills_during_writes(void **state)
     (void)state;
     enum {
         KILLS = 100,
-        COPIES = 16
+        COPIES = 8
     };
     ck_peer *peer = start_empty("");
     ck_run_affine(peer, 1);

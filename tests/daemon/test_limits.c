@@ -206,6 +206,10 @@ static void recordings_and_tunings_are_bounded(void **state)
 static void a_compiler_is_held_to_its_memory(void **state)
 {
     (void)state;
+#ifdef __SANITIZE_ADDRESS__
+    print_message("a sanitized worker sets no limit, since its shadow memory would pass any\n");
+    skip();
+#endif
     ck_daemon_start("--limit compile_memory_bytes=4M");
     ck_peer *peer = ck_peer_connect();
     ck_post(peer, "compile",
