@@ -46,7 +46,7 @@ configure() {
 
 build_programs() {
     configure --log-level=NOTICE
-    cmake --build "$build" --parallel "$(nproc)" --target cubekd cubek-client
+    cmake --build "$build" --parallel "$(nproc)" --target cubekd cubek-client cubek
 }
 
 say_what_is_missing() {
