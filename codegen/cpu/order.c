@@ -155,8 +155,9 @@ int ck_cpu_transposed_axis(const ck_pass *pass, const ck_cpu_order *order, const
         return CK_CPU_NO_AXIS;
     const ck_tensor *tensor = node->tensor;
     int inner = ck_cpu_innermost(order, node->axes);
-    if (tensor->type == CK_BOOL || ck_dtypes[tensor->type].bytes > 4 || ck_cpu_is_contiguous(node, inner) ||
-        ck_cpu_places(pass, inner) < SHORTEST_TRANSPOSED_SIDE || !ck_cpu_is_strided(pass, node) ||
+    if (inner == CK_CPU_NO_AXIS || tensor->type == CK_BOOL || ck_dtypes[tensor->type].bytes > 4 ||
+        ck_cpu_is_contiguous(node, inner) || ck_cpu_places(pass, inner) < SHORTEST_TRANSPOSED_SIDE ||
+        !ck_cpu_is_strided(pass, node) ||
         (node->op == CK_OP_STORE && node->operands[tensor->rank]->axes != node->axes))
         return CK_CPU_NO_AXIS;
     for (int at = 0; at < tensor->rank; at++) {
