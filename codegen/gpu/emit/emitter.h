@@ -242,7 +242,7 @@ void ck_fill_stages(ck_emitter *emitter, const ck_node *position);
 /* `count` replaces the summed axis's, unless it is NULL. */
 void ck_zero_tails(ck_emitter *emitter, const ck_ring *ring, const char *count);
 
-/* pipelines.c */
+/* copies.c */
 typedef struct {
     const char *base;      /* where they go */
     const char *is_wanted; /* if false they bring zeros and read nothing; NULL for true */
@@ -251,6 +251,8 @@ typedef struct {
 } ck_copy_order;
 /* Starts the copies of the current tile. */
 void ck_copy_stage(ck_emitter *emitter, const ck_stage *stage, const ck_copy_order *order);
+
+/* pipelines.c */
 /* How many steps after the current one the loop must know of. */
 int ck_steps_ahead(const ck_pipeline *pipeline);
 /* Before the loop, at the end of each step, and after the loop. */

@@ -36,7 +36,7 @@ static const char *why_not_copied(const ck_schedule *schedule, const ck_stage *s
 
 static bool is_copied(const ck_schedule *schedule, const ck_stage *stage)
 {
-    if (!schedule->pass->target->has_async_copy || stage->source->type == CK_BOOL)
+    if (!schedule->pass->target->has_async_copy)
         return false;
     const char *why_not = why_not_copied(schedule, stage);
     if (!why_not)
@@ -77,8 +77,7 @@ static const ck_layout *spread_along(const ck_schedule *schedule, const ck_stage
     return ck_layout_spread(schedule->arena, &spread);
 }
 
-/* Gives the axis as many of the units from `step` on as it can use, up to `most`, and returns the next step.
- */
+/* Gives the axis the units from `step` on that it can use, up to `most`, and returns the next step. */
 static int add_units(const ck_schedule *schedule, ck_layout *layout, const ck_region *region, int axis,
                      int step, int most)
 {
