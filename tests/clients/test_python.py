@@ -116,6 +116,16 @@ def test_shared_memory_in_and_out(gpu):
     assert_array_equal([x, y], [GRID[2], 2 * GRID[1]])
 
 
+def test_a_large_array_is_put_through_a_memfd_that_is_then_closed(gpu):
+    array = np.arange(2.0**20).reshape(512, -1)[::-1].T
+    descriptors = len(list(Path("/proc/self/fd").iterdir()))
+    buffer = gpu.put(array)
+    assert_array_equal(buffer.numpy(), array)
+    buffer[...] = -array
+    assert_array_equal(buffer.numpy(), -array)
+    assert len(list(Path("/proc/self/fd").iterdir())) == descriptors
+
+
 def test_pipelining_past_the_limit_on_unsent_replies(gpu):
     x = np.arange(2.0**18)
     count = gpu.info()["limits"]["unsent_reply_bytes"] // x.nbytes + 8

@@ -96,7 +96,7 @@ class Buffer:
             channel.send("copy", params | {"buffer": value._form(channel)}, lambda *_: None).result()
             return
         array = np.asarray(value, numpy_type(self.dtype))
-        attachments = Attachments()
+        attachments = Attachments(copies_bulk=True)
         params["tensor"] = attachments.add(np.broadcast_to(array, part.shape))
         channel.send("put", params, lambda *_: None, attachments).result()
 

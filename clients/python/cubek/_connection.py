@@ -108,7 +108,7 @@ class Connection:
 
     def put(self, array: Any, *, name: str | None = None, device: str | None = None) -> Buffer:
         """Copies an array to a device. A named one stays until freed, and other connections reach it."""
-        attachments = Attachments()
+        attachments = Attachments(copies_bulk=True)
         form = attachments.add(array) if hasattr(array, "__array__") else plain(array)
         return self._make_buffer("put", {"tensor": form}, name, device, attachments)
 

@@ -35,6 +35,9 @@ _PAYLOAD_ALIGNMENT = 64
 # A view is sent as it lies unless its storage is this many times its elements; then a copy is cheaper.
 _MOST_SPREAD = 2
 
+# From this size on, one copy into a memfd is cheaper than the two through the socket.
+_BULK_BYTES = 4 << 20
+
 
 def type_name(dtype: Any) -> str:
     """The protocol's name for one of its own names, or for anything that NumPy takes as a type."""
@@ -136,7 +139,9 @@ def _describe(array: Array) -> Json:
 class Attachments:
     """What travels beside one request's line: raw bytes, and descriptors of shared memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, copies_bulk: bool = False) -> None:
+        """`copies_bulk` sends large arrays as copies in memfds. Outputs would be left in the copy."""
+        self._copies_bulk = copies_bulk
         self.parts: list[memoryview] = []
         self.size = 0
         self.descriptors: list[int] = []
@@ -157,9 +162,20 @@ class Attachments:
             form["offset"] = (array.ctypes.data - memory.address) // array.itemsize
             form["fd"] = len(self.descriptors)
             self.descriptors.append(memory.descriptor)
+        elif self._copies_bulk and _span(array) * array.itemsize >= _BULK_BYTES and array.size:
+            form["fd"] = self._add_copy(_storage(array))
         else:
             form["bytes"] = self._add_bytes(_storage(array))
         return form
+
+    def _add_copy(self, data: memoryview) -> int:
+        descriptor = os.memfd_create("cubek", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        weakref.finalize(self, os.close, descriptor)
+        while data:
+            data = data[os.write(descriptor, data) :]
+        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        self.descriptors.append(descriptor)
+        return len(self.descriptors) - 1
 
     def _add_bytes(self, data: memoryview) -> tuple[int, int]:
         padding = -self.size % _PAYLOAD_ALIGNMENT
