@@ -42,6 +42,10 @@ typedef struct {
     bool (*zero)(ck_device *device, uint64_t to, uint64_t bytes, ck_error *error);
     bool (*copy)(ck_device *device, uint64_t to, uint64_t from, uint64_t bytes, ck_error *error);
 
+    /* May be NULL. Makes transfers from and to these pages faster, where the driver accepts them. */
+    bool (*pin)(ck_device *device, void *pages, uint64_t bytes);
+    void (*unpin)(ck_device *device, void *pages);
+
     /* Keeps its own copy of the plan. NULL on failure. */
     ck_module *(*module_load)(ck_device *device, const void *binary, size_t bytes, const ck_plan *plan,
                               ck_error *error);

@@ -85,6 +85,7 @@ static void add_transfer(ck_script *script, ck_command command, ck_host_place ho
     bool is_small = host.memory &&
                     ck_max(command.bytes, ck_command_destination_bytes(&command)) <= CK_BLOCK_MOST_HEAP_BYTES;
     command.has_descriptor = host.descriptor >= 0 && !is_small;
+    command.may_recur = !host.memory;
     command.file_offset = host.offset + skipped_bytes;
     ck_instruction *instruction = ck_script_add(script, command);
     if (command.has_descriptor) {

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "protocol/number.h"
+#include "server/limits.h"
 
 static bool find_buffer(ck_operand *operand, const ck_client *client, ck_error *error)
 {
@@ -40,7 +41,14 @@ static bool find_descriptor(ck_operand *operand, const ck_request *request, ck_e
     if ((fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_WRONLY)
         return ck_refuse_operand(error, operand, "the memfd is not open for reading");
     operand->host = (ck_host_place){.descriptor = descriptor};
-    return ck_tensor_check_storage(&operand->tensor, status.st_size, error);
+    if (!ck_tensor_check_storage(&operand->tensor, status.st_size, error))
+        return false;
+    /* A file may be all holes, which mapping it fills. */
+    int64_t first = 0;
+    int64_t end = 0;
+    ck_view_span(&operand->tensor.view, &first, &end);
+    return end - first <= ck_limits.user_transit_bytes ||
+           ck_fail_limit(error, user_transit_bytes, "the part of the memfd that the view spans");
 }
 
 bool ck_operand_find(ck_operand *operand, const ck_request *request, ck_error *error)

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "server/worker/recordings.h"
@@ -103,59 +102,31 @@ static bool launch(ck_executor *executor, const ck_command *command, ck_bytes da
     return device->calls->launch(device, *module_at(executor, command->module), words, error);
 }
 
-/* Memory on the host for the length of one command: part of a file, or fresh pages. */
-typedef struct {
-    void *start;
-    size_t bytes;
-} mapping;
-
-static void mapping_release(mapping *map)
+static char *map_file(ck_executor *executor, ck_mapping *mapping, const ck_command *command, ck_error *error)
 {
-    if (map->start)
-        munmap(map->start, map->bytes);
-}
-
-static char *map_pages(mapping *map, int64_t bytes, int protection, int descriptor, int64_t offset,
-                       ck_error *error)
-{
-    int64_t skipped = offset % sysconf(_SC_PAGESIZE);
-    int flags = MAP_POPULATE | (descriptor < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
-    void *start = mmap(NULL, (size_t)(bytes + skipped), protection, flags, descriptor, offset - skipped);
-    if (start == MAP_FAILED) {
-        ck_error_set(error, CK_ERROR_LIMIT, (ck_location){0}, "cannot map %lld bytes on the host: %m",
-                     (long long)bytes);
+    bool is_written = command->kind == CK_COMMAND_READ;
+    ck_file_range range = {.offset = command->file_offset,
+                           .bytes = is_written ? ck_command_destination_bytes(command) : command->bytes,
+                           .is_written = is_written};
+    if (!take_descriptor(executor, &range.descriptor, error))
         return NULL;
-    }
-    *map = (mapping){start, (size_t)(bytes + skipped)};
-    return (char *)start + skipped;
-}
-
-static char *map_scratch(mapping *map, int64_t bytes, ck_error *error)
-{
-    return map_pages(map, bytes, PROT_READ | PROT_WRITE, -1, 0, error);
-}
-
-static char *map_file(ck_executor *executor, mapping *map, int64_t offset, int64_t bytes, int protection,
-                      ck_error *error)
-{
-    int descriptor = -1;
-    if (!take_descriptor(executor, &descriptor, error))
-        return NULL;
-    char *data = map_pages(map, bytes, protection, descriptor, offset, error);
-    close(descriptor);
+    char *data = command->may_recur
+                     ? ck_kept_files_map(&executor->kept_files, executor->device, mapping, range, error)
+                     : ck_map_file(mapping, range, error);
+    close(range.descriptor);
     return data;
 }
 
 static bool write_device(ck_executor *executor, const ck_command *command, ck_bytes data, ck_error *error)
 {
-    CK_AUTO(mapping) file = {0};
-    CK_AUTO(mapping) scratch = {0};
+    CK_AUTO(ck_mapping) file = {0};
+    CK_AUTO(ck_mapping) scratch = {0};
     const char *from = data.data;
     if (command->has_descriptor)
-        from = map_file(executor, &file, command->file_offset, command->bytes, PROT_READ, error);
+        from = map_file(executor, &file, command, error);
     int64_t bytes = ck_command_destination_bytes(command);
     if (from && command->gathers) {
-        char *dense = map_scratch(&scratch, bytes, error);
+        char *dense = ck_map_scratch(&scratch, bytes, error);
         if (dense)
             ck_view_gather(&command->view, from, dense);
         from = dense;
@@ -167,8 +138,8 @@ static bool write_device(ck_executor *executor, const ck_command *command, ck_by
 
 static bool move_elements(const ck_view *view, void *to, const void *from, ck_error *error)
 {
-    CK_AUTO(mapping) scratch = {0};
-    char *dense = map_scratch(&scratch, ck_view_elements(view) * ck_dtypes[view->dtype].bytes, error);
+    CK_AUTO(ck_mapping) scratch = {0};
+    char *dense = ck_map_scratch(&scratch, ck_view_elements(view) * ck_dtypes[view->dtype].bytes, error);
     if (!dense)
         return false;
     ck_view_gather(view, from, dense);
@@ -178,14 +149,14 @@ static bool move_elements(const ck_view *view, void *to, const void *from, ck_er
 
 static bool read_device(ck_executor *executor, const ck_command *command, ck_error *error)
 {
-    CK_AUTO(mapping) file = {0};
-    CK_AUTO(mapping) scratch = {0};
+    CK_AUTO(ck_mapping) file = {0};
+    CK_AUTO(ck_mapping) scratch = {0};
     int64_t bytes = ck_command_destination_bytes(command);
-    char *to = command->has_descriptor
-                   ? map_file(executor, &file, command->file_offset, bytes, PROT_READ | PROT_WRITE, error)
-                   : ck_wire_reserve(&executor->results, (size_t)bytes);
-    char *storage =
-        to && (command->gathers || command->keeps_gaps) ? map_scratch(&scratch, command->bytes, error) : to;
+    char *to = command->has_descriptor ? map_file(executor, &file, command, error)
+                                       : ck_wire_reserve(&executor->results, (size_t)bytes);
+    char *storage = to && (command->gathers || command->keeps_gaps)
+                        ? ck_map_scratch(&scratch, command->bytes, error)
+                        : to;
     ck_device *device = executor->device;
     if (!storage || !device->calls->read(device, storage, address_of(executor, command->place),
                                          (uint64_t)command->bytes, error))
@@ -210,8 +181,8 @@ static bool fill_random(ck_executor *executor, const ck_command *command, ck_err
     ck_dtype type = command->view.dtype;
     int64_t element_bytes = ck_dtypes[type].bytes;
     int64_t done = ck_min(command->bytes, RANDOM_ELEMENTS * element_bytes);
-    CK_AUTO(mapping) scratch = {0};
-    char *pattern = map_scratch(&scratch, done, error);
+    CK_AUTO(ck_mapping) scratch = {0};
+    char *pattern = ck_map_scratch(&scratch, done, error);
     if (!pattern)
         return false;
     unsigned short state[3] = {0x330E, (unsigned short)command->number,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/registry.h"
+#include "server/worker/mappings.h"
 #include "server/worker/worker.h"
 
 typedef struct {
@@ -9,6 +10,7 @@ typedef struct {
     ck_text slabs;   /* of ck_slab, by number; one with no bytes is absent */
     ck_text modules; /* of ck_module *, by slot */
     ck_registry recordings;
+    ck_kept_files kept_files;
     const ck_plan *next_plan;
     ck_descriptors descriptors; /* that came with the turn */
     ck_text results;

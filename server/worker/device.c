@@ -1,4 +1,5 @@
 /* A device worker: takes a turn, runs it, waits for the device, and answers. */
+#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -53,6 +54,18 @@ static bool answer(ck_executor *executor, ck_bytes turn)
     return ck_worker_send(&message, executor->new_descriptor);
 }
 
+/* A kept file must not outlast its moment for want of a next turn. */
+static bool await_turn(ck_executor *executor, ck_text *input, int64_t spin_us, ck_bytes *turn)
+{
+    ck_kept_files *kept = &executor->kept_files;
+    for (bool is_quiet = true; kept->count > 0 && is_quiet;) {
+        ck_kept_files_expire(kept, executor->device, ck_worker_now_ns());
+        is_quiet =
+            poll(&(struct pollfd){.fd = CK_WORKER_SOCKET, .events = POLLIN}, 1, CK_KEEP_FILE_MS / 4) == 0;
+    }
+    return ck_worker_receive(input, spin_us, turn, &executor->descriptors);
+}
+
 int ck_device_worker_main(const char *id, int64_t spin_us)
 {
     ck_error error = {0};
@@ -61,7 +74,7 @@ int ck_device_worker_main(const char *id, int64_t spin_us)
     ck_wire_put_outcome(&text, executor.device ? NULL : &error);
     bool is_serving = ck_worker_send(&text, -1) && executor.device;
     ck_bytes turn;
-    while (is_serving && ck_worker_receive(&text, spin_us, &turn, &executor.descriptors))
+    while (is_serving && await_turn(&executor, &text, spin_us, &turn))
         is_serving = answer(&executor, turn);
     /* The loop has gone. Unloading a driver that may have faulted could only hang. */
     _exit(EXIT_SUCCESS);

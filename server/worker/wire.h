@@ -82,6 +82,7 @@ typedef struct {
 typedef struct {
     ck_command_kind kind;
     bool has_descriptor; /* the host's bytes are in the turn's next descriptor, and not in the message */
+    bool may_recur;      /* that is a client's file, which later commands may bring too */
     bool gathers;        /* the source is the storage of `view`, and the destination is dense */
     bool keeps_gaps;     /* both sides are the storage of `view`, and only its elements are moved */
     ck_device_place place;

@@ -194,7 +194,7 @@ const char *ck_spell(const cJSON *json)
     return ck_arena_copy(ck_test_arena(), text.data, text.length);
 }
 
-const cJSON *ck_at(const cJSON *json, const char *path)
+const cJSON *ck_member(const cJSON *json, const char *path)
 {
     const cJSON *found = json;
     char *rest = ck_arena_copy(ck_test_arena(), path, strlen(path));
@@ -208,24 +208,24 @@ const cJSON *ck_at(const cJSON *json, const char *path)
 
 int64_t ck_number_at(const cJSON *json, const char *path)
 {
-    assert_true(cJSON_IsNumber(ck_at(json, path)));
-    return (int64_t)cJSON_GetNumberValue(ck_at(json, path));
+    assert_true(cJSON_IsNumber(ck_member(json, path)));
+    return (int64_t)cJSON_GetNumberValue(ck_member(json, path));
 }
 
 const char *ck_text_at(const cJSON *json, const char *path)
 {
-    assert_true(cJSON_IsString(ck_at(json, path)));
-    return cJSON_GetStringValue(ck_at(json, path));
+    assert_true(cJSON_IsString(ck_member(json, path)));
+    return cJSON_GetStringValue(ck_member(json, path));
 }
 
 const cJSON *ck_result(ck_peer *peer)
 {
-    return ck_at(ck_peer_receive(peer), "result");
+    return ck_member(ck_peer_receive(peer), "result");
 }
 
 const cJSON *ck_refusal(ck_peer *peer, const char *kind, const char *words)
 {
-    const cJSON *error = ck_at(ck_peer_receive(peer), "error");
+    const cJSON *error = ck_member(ck_peer_receive(peer), "error");
     if (strcmp(ck_text_at(error, "data/kind"), kind) != 0 || !strstr(ck_spell(error), words))
         fail_msg("expected %s with '%s', and got %s", kind, words, ck_spell(error));
     return error;

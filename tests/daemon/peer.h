@@ -48,13 +48,13 @@ const cJSON *ck_refusal(ck_peer *peer, const char *kind, const char *words);
 #define ck_call_refused(peer, kind, words, ...) ck_refusal(ck_post(peer, __VA_ARGS__), kind, words)
 
 /* `path` is keys and indices with slashes between them. */
-const cJSON *ck_at(const cJSON *json, const char *path);
+const cJSON *ck_member(const cJSON *json, const char *path);
 int64_t ck_number_at(const cJSON *json, const char *path);
 const char *ck_text_at(const cJSON *json, const char *path);
 const char *ck_spell(const cJSON *json);
 
 /* The expected text is compact JSON. */
-#define ck_assert_at(json, path, expected) assert_string_equal(ck_spell(ck_at(json, path)), expected)
+#define ck_assert_at(json, path, expected) assert_string_equal(ck_spell(ck_member(json, path)), expected)
 #define ck_assert_buffer(peer, name, expected) \
     ck_assert_at(ck_call(peer, "get", "{\"buffer\": \"%s\"}", name), "tensor/data", expected)
 

@@ -106,7 +106,7 @@ static void the_least_recently_used_kernel_leaves_a_full_file(void **state)
     assert_origin(peer, 2, "compiled");
     assert_origin(peer, 1, "memory");
     assert_origin(peer, 3, "compiled");
-    assert_int_equal(cJSON_GetArraySize(ck_at(ck_call(peer, "cache.list", "{}"), "kernels")), 2);
+    assert_int_equal(cJSON_GetArraySize(ck_member(ck_call(peer, "cache.list", "{}"), "kernels")), 2);
 
     peer = restart("--limit kernel_memory_bytes=1 --limit description_memory_bytes=1");
     assert_origin(peer, 1, "disk");
@@ -191,8 +191,8 @@ static void an_export_serves_another_daemon_with_no_compile(void **state)
     ck_peer *peer = start_empty("");
     const char *key = ck_text_at(ck_call(peer, "compile", "%s", for_gpu), "key");
     ck_run_affine(peer, 1);
-    assert_int_equal(
-        cJSON_GetArraySize(ck_at(ck_call(peer, "cache.export", CK_JSON({"target": "sm_80"})), "kernels")), 1);
+    assert_int_equal(cJSON_GetArraySize(
+        ck_member(ck_call(peer, "cache.export", CK_JSON({"target": "sm_80"})), "kernels")), 1);
     const char *bundle = ck_spell(ck_call(peer, "cache.export", "{}"));
 
     peer = start_empty("");
@@ -249,7 +249,7 @@ static void the_cache_is_sound_after_a_hundred_kills_during_writes(void **state)
     };
     ck_peer *peer = start_empty("");
     ck_run_affine(peer, 1);
-    const cJSON *exported = ck_at(ck_call(peer, "cache.export", "{}"), "kernels/0");
+    const cJSON *exported = ck_member(ck_call(peer, "cache.export", "{}"), "kernels/0");
     ck_bytes artifact;
     assert_true(ck_base64_read(ck_test_arena(), ck_text_at(exported, "artifact"), &artifact));
     const char *bundle = bundle_of_copies(exported, artifact, COPIES);

@@ -10,7 +10,7 @@
 /* Gives how many there were. A null role stands for all. */
 static int signal_workers(ck_peer *peer, const char *role, int signal_number)
 {
-    const cJSON *workers = ck_at(ck_call(peer, "stats", "{}"), "workers");
+    const cJSON *workers = ck_member(ck_call(peer, "stats", "{}"), "workers");
     const cJSON *worker = NULL;
     int count = 0;
     cJSON_ArrayForEach (worker, workers) {
@@ -22,7 +22,7 @@ static int signal_workers(ck_peer *peer, const char *role, int signal_number)
 
 static int64_t device_worker_ticks(ck_peer *peer)
 {
-    const cJSON *workers = ck_at(ck_call(peer, "stats", "{}"), "workers");
+    const cJSON *workers = ck_member(ck_call(peer, "stats", "{}"), "workers");
     const cJSON *worker = NULL;
     int64_t ticks = 0;
     cJSON_ArrayForEach (worker, workers) {

@@ -146,9 +146,9 @@ static void bench_works_on_copies(void **state)
                 CK_JSON({"kernel": %s, "args": {"x": {"buffer": "x"}, "y": {"buffer": "y"}}, "runs": 4}),
                          CK_ACCUMULATE);
     assert_int_equal(ck_counter(peer, "launches"), 2 + 4 * ck_number_at(result, "launches_per_run"));
-    double median = ck_at(result, "median_seconds")->valuedouble;
-    assert_true(ck_at(result, "min_seconds")->valuedouble <= median &&
-                median <= ck_at(result, "max_seconds")->valuedouble);
+    double median = ck_member(result, "median_seconds")->valuedouble;
+    assert_true(ck_member(result, "min_seconds")->valuedouble <= median &&
+                median <= ck_member(result, "max_seconds")->valuedouble);
     ck_assert_buffer(peer, "y", "[0,0]");
 
     ck_call(peer, "bench",
@@ -163,8 +163,8 @@ static void bench_works_on_copies(void **state)
 
 static const char *chosen_tile(ck_peer *peer, const char *x)
 {
-    return ck_spell(ck_at(ck_call(peer, "compile", CK_JSON({"kernel": %s, "args": {"x": %s}}), SCHEDULED, x),
-                                  "report/passes/0/tile"));
+    return ck_spell(ck_member(ck_call(
+        peer, "compile", CK_JSON({"kernel": %s, "args": {"x": %s}}), SCHEDULED, x), "report/passes/0/tile"));
 }
 
 static void tune_tries_each_schedule_that_applies(void **state)
@@ -174,7 +174,7 @@ static void tune_tries_each_schedule_that_applies(void **state)
     ck_peer *peer = ck_peer_connect();
     const cJSON *result =
         ck_call(peer, "tune", CK_JSON({"kernel": %s, "args": {"x": [1]}, "runs": 1}), SCHEDULED);
-    const cJSON *entries = ck_at(result, "schedules");
+    const cJSON *entries = ck_member(result, "schedules");
     assert_int_equal(cJSON_GetArraySize(entries), 2);
     ck_assert_at(entries, "0/schedule", "1");
     ck_assert_at(entries, "0/report/passes/0/tile/n", "32");

@@ -50,7 +50,8 @@ static void a_request_past_a_limit_is_refused_by_its_name(void **state)
         ck_call(peer, row->method, "%s", row->within);
         ck_call_refused(peer, "limit", ck_test_format("%s (%d)", row->limit, row->value), row->method, "%s",
                         row->past);
-        assert_int_equal(ck_number_at(ck_at(ck_call(peer, "info", "{}"), "limits"), row->limit), row->value);
+        assert_int_equal(ck_number_at(ck_member(ck_call(peer, "info", "{}"), "limits"), row->limit),
+                         row->value);
         ck_daemon_stop();
     }
 }

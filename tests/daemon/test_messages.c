@@ -203,7 +203,7 @@ static void info_kernels_and_stats_describe_the_daemon(void **state)
     ck_assert_at(info, "devices/0/id", "\"cpu\"");
     ck_assert_at(info, "targets/0", "\"cpu\"");
     ck_assert_at(info, "limits/name_bytes", "1024");
-    assert_non_null(strstr(ck_spell(ck_at(info, "problems")), "--no-gpu"));
+    assert_non_null(strstr(ck_spell(ck_member(info, "problems")), "--no-gpu"));
 
     const char *list = ck_spell(ck_call(peer, "kernels", "{}"));
     assert_non_null(strstr(list, "\"name\":\"softmax\""));

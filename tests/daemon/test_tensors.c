@@ -82,7 +82,7 @@ static void large_tensors_pass_as_bytes_and_as_text(void **state)
         ck_post_payload(peer, "run", affine(args, ck_test_format(", \"reply\": \"%s\"", forms[at])), values,
                         sizeof(float) * (LARGE + 1));
         const char *again =
-            ck_test_format(CK_JSON({"x": %s, "scale": 1}), ck_spell(ck_at(ck_result(peer), "outputs/y")));
+            ck_test_format(CK_JSON({"x": %s, "scale": 1}), ck_spell(ck_member(ck_result(peer), "outputs/y")));
         ck_call(peer, "run", "%s", affine(again, ", \"reply\": \"bytes\""));
         assert_memory_equal(peer->payload, values + 1, sizeof(float) * LARGE);
     }
@@ -121,6 +121,39 @@ static void a_memfd_is_read_and_written_in_place(void **state)
     ck_result(peer);
     assert_true(element_of(memfd, 0) == 0 && element_of(memfd, 1) == 50000 &&
                 element_of(memfd, 50000) == 99999);
+}
+
+static bool worker_maps_a_memfd(ck_peer *peer)
+{
+    int worker = (int)ck_number_at(ck_call(peer, "stats", "{}"), "workers/0/pid");
+    return strstr(ck_test_read(ck_test_format("/proc/%d/maps", worker)), "memfd:test") != NULL;
+}
+
+static void a_large_memfd_stays_mapped_only_for_a_moment(void **state)
+{
+    (void)state;
+    enum {
+        COUNT = 300000
+    };
+    const char *put = CK_JSON({"tensor": {"dtype": "f32", "shape": [%d], "offset": %d, "fd": 0}, "as": "x"});
+    const char *get = CK_JSON({"buffer": {"buffer": "x", "shape": [2]}});
+    ck_daemon_start("--limit user_transit_bytes=4M");
+    ck_peer *peer = ck_peer_connect();
+    int memfd = ck_make_memfd(counting(COUNT), sizeof(float) * COUNT, F_SEAL_SHRINK);
+    ck_post_descriptors(peer, "put", ck_test_format(put, COUNT - 1, 1), memfd, 1, 1);
+    ck_result(peer);
+    assert_int_equal(pwrite(memfd, &(float){-1}, sizeof(float), 5 * sizeof(float)), sizeof(float));
+    ck_post_descriptors(peer, "put", ck_test_format(put, COUNT - 5, 5), memfd, 1, 1);
+    ck_result(peer);
+    ck_assert_at(ck_call(peer, "get", "%s", get), "tensor/data", "[-1,6]");
+    while (worker_maps_a_memfd(peer))
+        ck_test_wait("the worker to let go of the memfd");
+
+    assert_int_equal(ftruncate(memfd, INT64_C(1) << 40), 0);
+    ck_post_descriptors(peer, "put",
+                        CK_JSON({"tensor": {"dtype": "u8", "shape": [2], "strides": [1e12], "fd": 0}}), memfd,
+                                            1, 1);
+    ck_refusal(peer, "limit", "user_transit_bytes");
 }
 
 static void an_unfit_descriptor_is_refused(void **state)
@@ -177,7 +210,7 @@ static void a_buffer_is_private_and_goes_with_its_connection(void **state)
     ck_peer *other = ck_peer_connect();
     const cJSON *made = ck_call(owner, "run", "%s", affine("{\"x\": [7, 7]}", ", \"reply\": \"buffer\""));
     ck_call_refused(other, "not_found", "no buffer", "get",
-                    CK_JSON({"buffer": %s}), ck_spell(ck_at(made, "outputs/y")));
+                    CK_JSON({"buffer": %s}), ck_spell(ck_member(made, "outputs/y")));
     ck_call(other, "put", CK_JSON({"tensor": [0], "as": "keeps the slab"}));
     ck_peer_close(owner);
     ck_await_counter(other, "buffers", 1);
@@ -258,6 +291,7 @@ int main(void)
         CK_DAEMON_TEST(special_values_come_back_as_they_went),
         CK_DAEMON_TEST(large_tensors_pass_as_bytes_and_as_text),
         CK_DAEMON_TEST(a_memfd_is_read_and_written_in_place),
+        CK_DAEMON_TEST(a_large_memfd_stays_mapped_only_for_a_moment),
         CK_DAEMON_TEST(an_unfit_descriptor_is_refused),
         CK_DAEMON_TEST(buffers_are_viewed_copied_and_written_in_part),
         CK_DAEMON_TEST(a_buffer_is_private_and_goes_with_its_connection),

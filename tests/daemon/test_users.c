@@ -23,7 +23,7 @@ static void start_for_all_users(const char *options)
 /* Gives how many there are, and the last of them. */
 static int find_device_workers(ck_peer *administrator, pid_t *last)
 {
-    const cJSON *workers = ck_at(ck_call(administrator, "stats", "{}"), "workers");
+    const cJSON *workers = ck_member(ck_call(administrator, "stats", "{}"), "workers");
     const cJSON *worker = NULL;
     int count = 0;
     cJSON_ArrayForEach (worker, workers) {

@@ -46,11 +46,11 @@ static void close_device(ck_device *device)
     free(cuda);
 }
 
-#define COMMON_CALLS                                                                              \
-    .slab_create = ck_cuda_slab_create, .slab_import = ck_cuda_slab_import,                       \
-    .slab_release = ck_cuda_slab_release, .write = ck_cuda_write, .read = ck_cuda_read,           \
-    .zero = ck_cuda_zero, .copy = ck_cuda_copy, .module_load = ck_cuda_module_load,               \
-    .module_unload = ck_cuda_module_unload, .launch = ck_cuda_launch, .synchronize = synchronize, \
+#define COMMON_CALLS                                                                                        \
+    .slab_create = ck_cuda_slab_create, .slab_import = ck_cuda_slab_import,                                 \
+    .slab_release = ck_cuda_slab_release, .write = ck_cuda_write, .read = ck_cuda_read, .pin = ck_cuda_pin, \
+    .unpin = ck_cuda_unpin, .zero = ck_cuda_zero, .copy = ck_cuda_copy, .module_load = ck_cuda_module_load, \
+    .module_unload = ck_cuda_module_unload, .launch = ck_cuda_launch, .synchronize = synchronize,           \
     .timer_start = timer_start, .timer_stop = timer_stop, .close = close_device
 
 static const ck_device_calls gpu_calls = {

@@ -30,6 +30,8 @@ bool ck_cuda_identify(const ck_cuda_driver *driver, int ordinal, CUdevice *handl
 bool ck_cuda_slab_create(ck_device *device, uint64_t bytes, ck_slab *slab, ck_error *error);
 bool ck_cuda_slab_import(ck_device *device, int descriptor, uint64_t bytes, ck_slab *slab, ck_error *error);
 void ck_cuda_slab_release(ck_device *device, ck_slab *slab);
+bool ck_cuda_pin(ck_device *device, void *pages, uint64_t bytes);
+void ck_cuda_unpin(ck_device *device, void *pages);
 bool ck_cuda_write(ck_device *device, uint64_t to, const void *from, uint64_t bytes, ck_error *error);
 bool ck_cuda_read(ck_device *device, void *to, uint64_t from, uint64_t bytes, ck_error *error);
 bool ck_cuda_zero(ck_device *device, uint64_t to, uint64_t bytes, ck_error *error);

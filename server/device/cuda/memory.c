@@ -91,8 +91,18 @@ void ck_cuda_slab_release(ck_device *device, ck_slab *slab)
     *slab = (ck_slab){.descriptor = -1};
 }
 
-/* Gives what to unpin, or NULL. The driver refuses some pages, such as read-only ones; they are only slower.
- */
+bool ck_cuda_pin(ck_device *device, void *pages, uint64_t bytes)
+{
+    return ck_cuda_enter(device)->driver->cuMemHostRegister(pages, bytes, 0) == CUDA_SUCCESS;
+}
+
+void ck_cuda_unpin(ck_device *device, void *pages)
+{
+    ck_cuda_enter(device)->driver->cuMemHostUnregister(pages);
+}
+
+/* Gives what to unpin, or NULL. The driver refuses pages that are pinned already, and read-only ones, which
+ * are only slower. */
 static void *pin(const ck_cuda_device *cuda, const void *host, uint64_t bytes)
 {
     if (bytes < PIN_FROM_BYTES || cuda->driver->cuMemHostRegister((void *)host, bytes, 0) != CUDA_SUCCESS)
