@@ -69,21 +69,22 @@ def play_round(daemon: Daemon, options: argparse.Namespace, draw: random.Random)
     return sum((client.tally for client in clients), collections.Counter())
 
 
-def measure_at_rest(daemon: Daemon) -> Holdings:
-    """Waits until the daemon holds only the one named buffer, and has closed what it closes off the loop."""
+def measure_at_rest(daemon: Daemon, earlier: list[Holdings]) -> Holdings:
+    """Waits until the daemon holds only the one named buffer, and no more descriptors than it has before."""
     at_rest = {"connections": 1, "queued_jobs": 0, "queued_compiles": 0, "buffers": 1}
+    most_descriptors = earlier[0].descriptors if earlier else sys.maxsize
     deadline = time.monotonic() + PATIENCE_SECONDS
     with contextlib.closing(daemon.connect()) as connection:
-        earlier = None
         while True:
+            time.sleep(0.1)
             stats = connection.call("stats")
             # Each worker has a socket, and they come and go.
             descriptors = daemon.descriptor_count() - len(stats["workers"])
-            if at_rest.items() <= stats.items() and descriptors == earlier:
+            if at_rest.items() <= stats.items() and descriptors <= most_descriptors:
                 return Holdings(daemon.resident_bytes(), descriptors)
-            require(time.monotonic() < deadline, f"the clients are gone, but the daemon has {stats}")
-            earlier = descriptors
-            time.sleep(0.1)
+            require(
+                time.monotonic() < deadline, f"with no client it has {descriptors} descriptors and {stats}"
+            )
 
 
 def judge(total: collections.Counter[str], holdings: list[Holdings], allows_growth: bool) -> None:
@@ -94,7 +95,6 @@ def judge(total: collections.Counter[str], holdings: list[Holdings], allows_grow
     warm, last = holdings[:_WARMING_ROUNDS], holdings[-1]
     growth_mb = (last.resident_bytes - max(it.resident_bytes for it in warm)) / _MEGABYTE
     require(allows_growth or growth_mb <= _MOST_GROWTH_MB, f"resident memory grew by {growth_mb:.1f} MB")
-    require(last.descriptors <= max(it.descriptors for it in warm), "descriptors have leaked")
 
 
 def soak(options: argparse.Namespace) -> None:
@@ -109,7 +109,7 @@ def soak(options: argparse.Namespace) -> None:
         print("  requests  resident MB  descriptors")
         for _ in range(options.rounds):
             total += play_round(daemon, options, draw)
-            held = measure_at_rest(daemon)
+            held = measure_at_rest(daemon, holdings)
             holdings.append(held)
             megabytes = held.resident_bytes / _MEGABYTE
             print(f"{total['requests']:10}{megabytes:13.1f}{held.descriptors:13}", flush=True)
