@@ -128,10 +128,23 @@ static const char *call_norm(draft *call)
     return TEXT(call, "\"kernel\": \"%s\"", centres ? "layer_norm" : "rms_norm");
 }
 
+/* The library keeps its largest tiles for shapes that would take the reference evaluator too long. */
+static const char *large_tiles(draft *call, ck_dtype type, const char *rows, const char *columns,
+                               const char *sum)
+{
+    if (ck_dtypes[type].bytes > 2 || chance(call, 60))
+        return "";
+    int shape = roll(call, 3);
+    const char *depth = sum ? TEXT(call, ", \"%s\": %d", sum, 128 / ck_dtypes[type].bytes) : "";
+    return TEXT(call,
+                ", \"schedule\": {\"tile\": {\"%s\": %d, \"%s\": %d%s}, \"scope\": \"cube\", \"planes\": 8}",
+                rows, shape == 0 ? 256 : 128, columns, shape == 1 ? 256 : 128, depth);
+}
+
 static const char *call_matmul(draft *call)
 {
     ck_dtype type = chance(call, 75) ? float_type(call) : chance(call, 60) ? CK_I8 : integer_type(call);
-    int depth = long_size(call, 4096);
+    int depth = long_size(call, chance(call, 40) ? 4096 : 400);
     int rows = long_size(call, 300);
     int columns = long_size(call, ck_min(room(MOST_PRODUCTS, (int64_t)rows * depth), 600));
     int batch = size(call, ck_min(room(MOST_PRODUCTS, (int64_t)rows * columns * depth), 4));
@@ -143,7 +156,8 @@ static const char *call_matmul(draft *call)
              SHAPE(columns));
     const char *recipe = ONE_WORD(call, "", "", "", "\"epilogue\": \"x if m <= n else 1\"",
                                   "\"left\": \"x if k != m else 1\"", "\"right\": \"max(x, 0)\"");
-    return TEXT(call, "\"kernel\": {\"use\": \"matmul\", \"recipes\": {%s}}", recipe);
+    return TEXT(call, "\"kernel\": {\"use\": \"matmul\", \"recipes\": {%s}}%s", recipe,
+                large_tiles(call, type, "m", "n", "k"));
 }
 
 static const char *attention_schedule(draft *call, int longest_head)
@@ -235,8 +249,9 @@ static const char *call_conv2d(draft *call)
         give(call, "bias", type, "", SHAPE(filters));
     return TEXT(call,
                 "\"kernel\": \"conv2d\", "
-                "\"comptime\": {\"stride\": [%d, %d], \"padding\": [%d, %d], \"dilation\": [%d, %d]}",
-                options[0][0], options[0][1], options[1][0], options[1][1], options[2][0], options[2][1]);
+                "\"comptime\": {\"stride\": [%d, %d], \"padding\": [%d, %d], \"dilation\": [%d, %d]}%s",
+                options[0][0], options[0][1], options[1][0], options[1][1], options[2][0], options[2][1],
+                large_tiles(call, type, "member", "pixel", "c"));
 }
 
 static const char *call_resample(draft *call)
@@ -294,7 +309,8 @@ static const char *call_quantized(draft *call)
     give(call, "a", type, "", SHAPE(tokens, length));
     if (chance(call, 40))
         give(call, "bias", type, "", SHAPE(rows));
-    return TEXT(call, "\"kernel\": \"quantized_matmul\", %s", comptime);
+    return TEXT(call, "\"kernel\": \"quantized_matmul\", %s%s", comptime,
+                large_tiles(call, type, "m", "n", NULL));
 }
 
 static const char *call_random(draft *call)

@@ -82,8 +82,10 @@ static verdict judge(ck_trial *trial, const char *device, ck_random_kernel kerne
         return WRONG;
     if (is_far)
         assume_far(trial);
+    /* The library's own schedules must always fit. */
+    bool may_not_fit = running->is_exact || strstr(kernel.params, "\"schedule\"");
     if (device && !ck_trial_compile(trial))
-        return running->is_exact && strstr(trial->error.message, CK_TILES_DO_NOT_FIT) ? TOO_LARGE : WRONG;
+        return may_not_fit && strstr(trial->error.message, CK_TILES_DO_NOT_FIT) ? TOO_LARGE : WRONG;
     /* The floats of an exact kernel are sized for its own tiles. */
     if (device && running->is_exact && strstr(trial->program.report, "schedules_passed_over"))
         return TOO_LARGE;
