@@ -56,18 +56,18 @@ static const struct row {
 
     {"softmax rows", 1, CPU | GPU, PLAIN(softmax), "x=bf16[9,131]:range(-9,9)"},
     {"softmax columns", 1, 0, WITH(softmax, {"axis": 1, "logarithm": true}), "x=f32[2,19,37]:range(-90,90)"},
-    {"softmax long rows", 1, CPU, PLAIN(softmax), "x=f32[2,17000]:range(90,99)"},
+    {"softmax long rows", 1, CPU, PLAIN(softmax), "x=f64[2,17000]:range(90,99)"},
     {"softmax long columns", 1, 0, WITH(softmax, {"axis": 0}), "x=f64[600,5]:range(-9,9)"},
     {"softmax a split row", 3, CPU, WITH(softmax, {"logarithm": true}), "x=f32[33000]:range(-9,9)"},
 
     {"layer_norm", 1, CPU, PLAIN(layer_norm), "x=f16[3,5,77] weight=f16[77] bias=f16[77]"},
     {"layer_norm far from zero", 1, GPU, PLAIN(layer_norm), "x=f32[3,1000]:range(999999,1000001)"},
     {"layer_norm a long row far from zero", 2, CPU, PLAIN(layer_norm),
-     "x=f32[2,17000]:range(999999,1000001)"},
-    {"layer_norm a long row in place", 2, 0, PLAIN(layer_norm), "x=f32[1,17000] y=f32[1,17000]:same(x)"},
+     "x=f32[2,33000]:range(999999,1000001)"},
+    {"layer_norm a long row in place", 2, 0, PLAIN(layer_norm), "x=f32[1,33000] y=f32[1,33000]:same(x)"},
     {"rms_norm squares beyond f16", 1, CPU, PLAIN(rms_norm),
      "x=f16[70,19]:range(-60000,60000) weight=f16[19]"},
-    {"rms_norm a long row", 2, 0, PLAIN(rms_norm), "x=bf16[1,17000]"},
+    {"rms_norm a long row", 2, 0, PLAIN(rms_norm), "x=bf16[1,33000]"},
 
     {"matmul", 1, CPU, PLAIN(matmul), "a=f32[2,70,45]:T b=f32[1,45,67] bias=f32[67]"},
     {"matmul a long k", 2, CPU | GPU, PLAIN(matmul), "a=bf16[1,3,1096] b=bf16[1,1096,40] bias=bf16[40]"},
