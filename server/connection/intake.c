@@ -84,8 +84,7 @@ static void take_line(ck_intake *intake, ck_stream *stream, size_t bytes)
 static bool check_descriptors(const ck_descriptors *arrived, ck_error *error)
 {
     if (arrived->some_were_lost)
-        return ck_fail(error, CK_ERROR_LIMIT,
-                       "the daemon has run out of descriptors; raise its RLIMIT_NOFILE");
+        return ck_fail(error, CK_ERROR_LIMIT, CK_OUT_OF_DESCRIPTORS);
     return arrived->count <= ck_limits.descriptors ||
            ck_fail_limit(error, descriptors, "the descriptors that no message has claimed");
 }

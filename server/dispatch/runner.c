@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "server/counters.h"
@@ -40,6 +42,7 @@ struct ck_runner {
     struct ck_share_queue shares;
     ck_modules modules;
     ck_text releases;
+    ck_turn_progress *progress; /* NULL until the worker has started */
 
     ck_lane *lane; /* whose turn it is; kept while the worker is made ready for it */
     ck_pooled_slab *mapping;
@@ -50,6 +53,7 @@ struct ck_runner {
     /* While it is dying. */
     int lost_jobs;
     bool had_begun;
+    bool died_in_turn; /* so its progress says how many of those jobs really are lost */
     ck_error loss;
 };
 
@@ -84,6 +88,7 @@ static void stop_worker(ck_runner *runner, int lost_jobs, const ck_error *why)
     }
     runner->lost_jobs = lost_jobs;
     runner->had_begun = runner->state == RUNNING;
+    runner->died_in_turn = false;
     runner->state = DYING;
     runner->generation++;
     runner->epoch++;
@@ -92,11 +97,34 @@ static void stop_worker(ck_runner *runner, int lost_jobs, const ck_error *why)
     ck_child_kill(&runner->child);
 }
 
+static bool may_try_again(ck_runner *runner)
+{
+    return runner->loss.kind != CK_ERROR_TIMEOUT && runner->retries++ < MOST_RETRIES;
+}
+
+static void unmap_progress(ck_runner *runner)
+{
+    if (runner->progress)
+        munmap(runner->progress, sizeof *runner->progress);
+    runner->progress = NULL;
+}
+
+/* Jobs that never began stay queued. One that finished is lost only if the answer was to carry its result. */
 static void mourn(ck_runner *runner)
 {
+    int finished_jobs = 0;
+    if (runner->died_in_turn) {
+        runner->had_begun = runner->progress->begun_jobs > 0;
+        runner->lost_jobs = runner->had_begun ? (int)ck_min(runner->progress->begun_jobs, runner->lost_jobs)
+                                              : !may_try_again(runner);
+        finished_jobs = runner->progress->finished_jobs;
+    }
+    unmap_progress(runner);
     runner->state = STOPPED;
-    for (int count = 0; count < runner->lost_jobs; count++)
-        ck_lane_finish_job(runner->lane, &runner->loss, runner->had_begun);
+    for (int count = 0; count < runner->lost_jobs; count++) {
+        bool is_whole = count < finished_jobs && !first_job(runner)->script->needs_answer;
+        ck_lane_finish_job(runner->lane, is_whole ? NULL : &runner->loss, runner->had_begun);
+    }
     if (runner->lane && (runner->lost_jobs > 0 || runner->lane->is_cancelled))
         end_turn(runner);
 }
@@ -122,19 +150,19 @@ static void handle_failure(ck_runner *runner)
         return;
     }
     ck_error error;
-    int lost_jobs = runner->lane ? runner->lane->taken_jobs : 0;
     if (stream->has_ended) {
         ck_error_set(&error, CK_ERROR_DEVICE_LOST, (ck_location){0}, "the worker of %s crashed or was killed",
                      runner->device->info.id);
-        /* No launch has begun if the worker was only being made ready, or never read the turn. */
-        if ((runner->state != RUNNING || stream->was_cut_short) && runner->lane &&
-            runner->retries++ < MOST_RETRIES)
-            lost_jobs = 0;
     } else {
         explain_overdue(runner, &error);
         ck_counters.timeouts++;
     }
-    stop_worker(runner, lost_jobs, &error);
+    bool is_in_turn = runner->state == RUNNING;
+    stop_worker(runner, runner->lane ? runner->lane->taken_jobs : 0, &error);
+    runner->died_in_turn = is_in_turn;
+    /* Nothing has begun if the worker was only being made ready. */
+    if (!is_in_turn && runner->lane && may_try_again(runner))
+        runner->lost_jobs = 0;
 }
 
 static void put_command(ck_text *message, const ck_command *command, ck_bytes data)
@@ -283,6 +311,8 @@ static void send_turn(ck_runner *runner)
         job = TAILQ_NEXT(job, link);
     } while (can_join_turn(runner, job, &message, &descriptors));
     ck_counters.turns++;
+    runner->progress->begun_jobs = 0;
+    runner->progress->finished_jobs = 0;
     runner->turn_start_ns = uv_hrtime();
     send_to_worker(runner, RUNNING, &message, &descriptors);
 }
@@ -291,7 +321,8 @@ static void start_worker(ck_runner *runner)
 {
     ck_error error;
     if (!ck_child_start(&runner->child, "device", runner->device->worker_id, &error)) {
-        refuse_job(runner, &error);
+        if (runner->lane)
+            refuse_job(runner, &error);
         return;
     }
     runner->state = STARTING;
@@ -332,7 +363,7 @@ static bool begin_next(ck_runner *runner)
 
 static bool take_results(const ck_script *script, ck_bytes *results)
 {
-    if (script->recording)
+    if (!script->needs_answer)
         return true;
     for (const ck_instruction *instruction = script->first; instruction; instruction = instruction->next) {
         if (!instruction->destination)
@@ -390,7 +421,18 @@ static bool keep_slab(ck_runner *runner, ck_error *error)
     arrived->some_were_lost = false;
     ck_runner_release_slab(runner, slab);
     slab->generation = 0;
-    return ck_fail(error, CK_ERROR_LIMIT, "the daemon has run out of descriptors; raise its RLIMIT_NOFILE");
+    return ck_fail(error, CK_ERROR_LIMIT, CK_OUT_OF_DESCRIPTORS);
+}
+
+static bool map_progress(ck_runner *runner, ck_error *error)
+{
+    int page = ck_descriptors_take(&runner->child.stream->arrived);
+    if (page < 0)
+        return ck_fail(error, CK_ERROR_LIMIT, CK_OUT_OF_DESCRIPTORS);
+    void *start = mmap(NULL, sizeof *runner->progress, PROT_READ | PROT_WRITE, MAP_SHARED, page, 0);
+    close(page);
+    runner->progress = start == MAP_FAILED ? NULL : start;
+    return runner->progress || ck_fail(error, CK_ERROR_LIMIT, "the daemon has run out of memory");
 }
 
 static void read_answer(ck_runner *runner, ck_bytes answer)
@@ -399,7 +441,7 @@ static void read_answer(ck_runner *runner, ck_bytes answer)
     ck_bytes results = is_starting ? (ck_bytes){0} : ck_wire_take(&answer);
     const ck_turn_report *report = is_starting ? NULL : CK_WIRE_TAKE(&answer, ck_turn_report);
     ck_error error;
-    bool is_done = ck_wire_take_outcome(&answer, &error);
+    bool is_done = ck_wire_take_outcome(&answer, &error) && (!is_starting || map_progress(runner, &error));
     ck_stream_set_deadline(runner->child.stream, runner->is_wanted ? 0 : UNWANTED_MS);
     if (runner->state == RUNNING) {
         conclude_turn(runner, results, report ? *report : (ck_turn_report){.done_jobs = -1},
@@ -453,9 +495,16 @@ ck_runner *ck_runner_create(ck_listed_device *device)
 void ck_runner_destroy(ck_runner *runner)
 {
     ck_task_cancel(&runner->child.task);
+    unmap_progress(runner);
     ck_modules_clear(&runner->modules);
     ck_text_release(&runner->releases);
     free(runner);
+}
+
+void ck_runner_warm(ck_runner *runner)
+{
+    if (runner->state == STOPPED && !runner->lane)
+        start_worker(runner);
 }
 
 void ck_runner_set_wanted(ck_runner *runner, bool is_wanted)

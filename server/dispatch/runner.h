@@ -10,6 +10,9 @@ ck_runner *ck_runner_create(ck_listed_device *device);
 /* Its child must have been reaped. */
 void ck_runner_destroy(ck_runner *runner);
 
+/* Starts the worker now, for work that is still waiting for its kernel. */
+void ck_runner_warm(ck_runner *runner);
+
 /* A worker that is not wanted is stopped once it has been idle for a while. */
 void ck_runner_set_wanted(ck_runner *runner, bool is_wanted);
 

@@ -94,6 +94,7 @@ static void add_transfer(ck_script *script, ck_command command, ck_host_place ho
     } else if (command.kind == CK_COMMAND_WRITE) {
         instruction->data = (ck_bytes){(char *)host.memory + skipped_bytes, (size_t)command.bytes};
     } else {
+        script->needs_answer = true;
         instruction->destination = (char *)host.memory + skipped_bytes;
         instruction->answer_bytes = (size_t)ck_command_destination_bytes(&command);
     }
@@ -158,6 +159,7 @@ void ck_script_start_timer(ck_script *script)
 void ck_script_stop_timer(ck_script *script, double *seconds)
 {
     ck_instruction *instruction = ck_script_add(script, (ck_command){.kind = CK_COMMAND_STOP_TIMER});
+    script->needs_answer = true;
     instruction->destination = seconds;
     instruction->answer_bytes = sizeof *seconds;
 }

@@ -37,6 +37,7 @@ typedef struct ck_script {
     ck_instruction *first;
     ck_instruction *last;
     int descriptor_count;
+    bool needs_answer; /* an instruction has a destination */
     int64_t launch_count;
     int64_t made_bytes;
     int64_t recording;     /* its number, if the worker is to keep it; else 0 */

@@ -9,6 +9,8 @@ enum {
     CK_MOST_DESCRIPTORS_AT_ONCE = 253 /* Linux's SCM_MAX_FD */
 };
 
+#define CK_OUT_OF_DESCRIPTORS "the daemon has run out of descriptors; raise its RLIMIT_NOFILE"
+
 /* A queue of descriptors. A zeroed one is empty. */
 typedef struct {
     int *items;

@@ -27,6 +27,8 @@ ck_kernel *ck_invocation_acquire(ck_request *request, ck_facts facts, ck_error *
             invocation->device ? invocation->device->info.toolchain : ck_toolchain_of(invocation->target),
         .user = request->client->user,
     };
+    if (invocation->purpose != CK_TO_COMPILE)
+        ck_runner_warm(ck_user_tenant(wish.user, invocation->device)->pool.runner);
     return ck_kernel_acquire(&wish, &request->waiter, error);
 }
 

@@ -116,6 +116,7 @@ static bool note_time(ck_request *request, ck_error *error)
 {
     (void)error;
     contest *tuning = request->state;
+    ck_kernel_take_origin(tuning->trial.kernel); /* or a later `run` would be told that it compiled */
     double seconds = ck_trial_median(&tuning->trial);
     if (tuning->agrees && seconds < tuning->best_seconds) {
         tuning->winner = tuning->current;

@@ -1,9 +1,24 @@
 /* A device worker: takes a turn, runs it, waits for the device, and answers. */
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "server/worker/commands.h"
+
+static ck_turn_progress *progress;
+
+/* Gives the descriptor, or -1. */
+static int share_progress(ck_error *error)
+{
+    int page = memfd_create("cubek-progress", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (page >= 0 && ftruncate(page, sizeof *progress) == 0 && fcntl(page, F_ADD_SEALS, F_SEAL_SHRINK) == 0 &&
+        (progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED, page, 0)) != MAP_FAILED)
+        return page;
+    ck_error_set(error, CK_ERROR_LIMIT, (ck_location){0}, "a device's worker cannot share a page: %m");
+    return -1;
+}
 
 static bool run_job(ck_executor *executor, ck_bytes *turn, ck_error *error)
 {
@@ -21,11 +36,15 @@ static ck_turn_report run_turn(ck_executor *executor, ck_bytes turn, ck_error *e
 {
     uint64_t end_ns = ck_worker_now_ns() + CK_TURN_NS;
     ck_turn_report report = {0};
+    bool queues_work = executor->device->info.toolchain != CK_TOOLCHAIN_CPU;
     do {
+        progress->begun_jobs = report.done_jobs + 1;
         if (run_job(executor, &turn, error))
             report.done_jobs++;
         else
             report.failed_jobs++;
+        if (!queues_work)
+            progress->finished_jobs = report.done_jobs;
     } while (turn.bytes > 0 && !report.failed_jobs && ck_worker_now_ns() < end_ns);
 
     bool is_lost = report.failed_jobs && error->kind == CK_ERROR_DEVICE_LOST;
@@ -69,10 +88,11 @@ static bool await_turn(ck_executor *executor, ck_text *input, int64_t spin_us, c
 int ck_device_worker_main(const char *id, int64_t spin_us)
 {
     ck_error error = {0};
-    ck_executor executor = {.device = ck_device_open(id, &error)};
+    int page = share_progress(&error);
+    ck_executor executor = {.device = page < 0 ? NULL : ck_device_open(id, &error)};
     ck_text text = {0};
     ck_wire_put_outcome(&text, executor.device ? NULL : &error);
-    bool is_serving = ck_worker_send(&text, -1) && executor.device;
+    bool is_serving = ck_worker_send(&text, page) && executor.device;
     ck_bytes turn;
     while (is_serving && await_turn(&executor, &text, spin_us, &turn))
         is_serving = answer(&executor, turn);

@@ -111,6 +111,13 @@ typedef struct {
     int32_t failed_jobs;
 } ck_turn_report;
 
+/* In a page that the worker shares, by a descriptor sent with its first message. The loop zeroes it before
+ * each turn, and if the worker dies learns from it which of the turn's jobs were not affected. */
+typedef struct {
+    _Atomic int32_t begun_jobs;
+    _Atomic int32_t finished_jobs; /* as far as is known without asking the device */
+} ck_turn_progress;
+
 /* A worker takes on no more of a turn's jobs after this long. */
 enum {
     CK_TURN_NS = 2000000

@@ -153,6 +153,29 @@ static void an_endless_kernel_is_stopped_and_its_neighbour_goes_on(void **state)
     ck_assert_buffer(endless, "out", "[8]");
 }
 
+static void jobs_around_an_endless_one_in_its_turn_are_not_lost(void **state)
+{
+    (void)state;
+    ck_daemon_start("--limit launch_ms=1000");
+    ck_peer *peer = ck_peer_connect();
+    ck_call(peer, "prepare", CK_JSON({"kernel": %s, "args": {"steps": 1}, "as": "h"}), CK_SPIN);
+    ck_call(peer, "put", CK_JSON({"tensor": [1], "as": "x"}));
+    /* Quick turns make the next ones longer. */
+    for (int count = 0; count < 100; count++)
+        ck_notify(peer, "launch", CK_JSON({"handle": "h"}));
+    ck_call(peer, "sync", "{}");
+    ck_peer_write_line(
+        peer, ck_test_format(CK_JSON([
+        {"jsonrpc": "2.0", "id": 1, "method": "put", "params": {"tensor": [2], "into": "x"}},
+        {"jsonrpc": "2.0", "id": 2, "method": "launch", "params": {"handle": "h", "args": {"steps": %s}}},
+        {"jsonrpc": "2.0", "id": 3, "method": "get", "params": {"buffer": "x"}}]),
+                              CK_ENDLESS_STEPS));
+    const cJSON *replies = ck_peer_receive(peer);
+    ck_assert_at(replies, "0/result/shape", "[1]");
+    ck_assert_at(replies, "1/error/data/kind", "\"timeout\"");
+    ck_assert_at(replies, "2/result/tensor/data", "[2]");
+}
+
 static void a_closed_connection_loses_its_launch_and_its_queue(void **state)
 {
     (void)state;
@@ -300,6 +323,7 @@ int main(void)
         CK_DAEMON_TEST(a_driver_that_cannot_export_memory_loses_buffers_and_says_so),
         CK_DAEMON_TEST(a_crash_fails_only_its_turn_and_damages_only_its_outputs),
         CK_DAEMON_TEST(an_endless_kernel_is_stopped_and_its_neighbour_goes_on),
+        CK_DAEMON_TEST(jobs_around_an_endless_one_in_its_turn_are_not_lost),
         CK_DAEMON_TEST(a_closed_connection_loses_its_launch_and_its_queue),
         CK_DAEMON_TEST(a_compiler_that_crashes_fails_one_request),
         CK_DAEMON_TEST(a_compiler_that_hangs_is_stopped),
