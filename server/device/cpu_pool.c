@@ -3,6 +3,7 @@
 #include "server/device/cpu_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -48,21 +49,13 @@ static int64_t now_nanoseconds(void)
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static void relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}
-
-/* Gives up after a short while, so the caller must check again under the lock. */
+/* Gives up after a short while, so the caller must check again under the lock. It yields, since a job's end
+ * is just when the daemon's loop needs a core to send the reply. */
 static void spin_until(const atomic_uint *word, unsigned value)
 {
     int64_t deadline = now_nanoseconds() + SPIN_NANOSECONDS;
     while (atomic_load(word) != value && now_nanoseconds() < deadline)
-        relax();
+        sched_yield();
 }
 
 static void take_chunks(const member *self, const ck_cpu_job *job)
