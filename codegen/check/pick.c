@@ -167,6 +167,10 @@ static void pick_for_dots(picker *state, const tile_budget *budget)
 /* The most elements that a value with this axis has along its other axes; `partners` gets those axes. */
 static int64_t most_elements_beside(const picker *state, int axis, ck_axes *partners)
 {
+    /* A separable's taps are summed one axis at a time, so their combinations are never held. */
+    ck_axes taps = 0;
+    for (const ck_node *node = state->pass->body.first; node; node = ck_node_following(node))
+        taps |= node->op == CK_OP_SEPARABLE ? node->over : 0;
     int64_t most = 1;
     for (const ck_node *node = state->pass->body.first; node; node = ck_node_following(node)) {
         if (!(node->axes & ck_axis_bit(axis)))
@@ -174,7 +178,7 @@ static int64_t most_elements_beside(const picker *state, int axis, ck_axes *part
         int64_t elements = 1;
         CK_EACH_AXIS (other, node->axes & ~ck_axis_bit(axis)) {
             int64_t tile = ck_max(state->tiling->tiles[other], state->pass->axes[other].tile);
-            elements = ck_min(elements * tile, CK_MAX_TILE);
+            elements = ck_min(elements * (taps & ck_axis_bit(other) ? ck_min(tile, 2) : tile), CK_MAX_TILE);
         }
         most = ck_max(most, elements);
         *partners |= node->axes & ~ck_axis_bit(axis);

@@ -206,6 +206,10 @@ typedef struct {
     int tensor_count;
     ck_tensor *tensors[CK_MAX_TENSORS]; /* those that are present */
 
+    /* Short whole axes that a sliding filter sums over, in a tile with outputs enough to share among units.
+     */
+    ck_axes tap_axes;
+
     /* Zero leaves the choice to the back end. */
     ck_scope scope;
     int planes;

@@ -18,7 +18,9 @@
 
 enum {
     MAX_STEP = 1 << 12,
-    MAX_SPAN = 1 << 16
+    MAX_SPAN = 1 << 16,
+    MOST_TAPS = 512,
+    FEWEST_OUTPUTS = 64
 };
 
 /* u = position_step * place(position) + tap_step * place(tap) + offset */
@@ -221,6 +223,20 @@ static ck_node *contract(ck_builder *builder, ck_dtype type, ck_node *factor, ck
     return dot;
 }
 
+/* Without its window, a later factor's taps would multiply the partial sums that are held. */
+static void note_taps(ck_pass *pass, const ck_node *node, const bool *has_window)
+{
+    ck_axes taps = 0;
+    for (int at = 0; at < node->operand_count - 1; at++) {
+        const ck_axis *tap = &pass->axes[(uint8_t)node->order[at]];
+        if ((at > 0 && !has_window[at]) || tap->role != CK_AXIS_WHOLE || tap->tile > MOST_TAPS)
+            return;
+        taps |= ck_axis_bit(node->order[at]);
+    }
+    if (ck_tile_elements(pass, node->axes) >= FEWEST_OUTPUTS)
+        pass->tap_axes |= taps;
+}
+
 ck_node *ck_expand_separable(ck_pass *pass, ck_node *node)
 {
     ck_builder builder = ck_builder_before(pass, node);
@@ -237,6 +253,7 @@ ck_node *ck_expand_separable(ck_pass *pass, ck_node *node)
         if (data->axes & ~earlier & ck_axis_bit(tap))
             has_window[at] = find_window(&builder, tap, node->axes & ~earlier, &windows[at], &data);
     }
+    note_taps(pass, node, has_window);
     for (int at = 0; at < factor_count; at++) {
         if (has_window[at])
             data = over_window(&builder, &windows[at], data);

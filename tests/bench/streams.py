@@ -129,8 +129,7 @@ _BLUR = {
     "outputs": {"out": "f32[H, W]"},
     "axes": {"y": "H", "x": "W", "r": "2 * RADIUS + 1", "s": "2 * RADIUS + 1"},
     "grid": ["y", "x"],
-    "tile": {"y": 8, "x": 32},
-    "schedules": [{"when": "TARGET == 'cpu'", "tile": {"y": 16, "x": 128}}],
+    "tile": {"y": 16, "x": 128},
     "body": [
         "out[y, x] = dot(separable(bell[r], bell[s]), image[y + r - RADIUS, x + s - RADIUS], over=(r, s))"
     ],

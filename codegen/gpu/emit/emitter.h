@@ -91,6 +91,7 @@ typedef struct {
     ck_tile tiles[CK_MAX_AXES];
     const ck_layout *looped; /* the layout whose loop is open, and its counter */
     const char *iteration;
+    const struct ck_exchange *published; /* a pure SHUFFLE, whose source is in the scratch */
 
     bool is_loader;
     const char *announcement; /* what the loader tells the team with the announcer's next slot */
@@ -232,6 +233,8 @@ ck_dtype ck_lane_mask_type(const ck_emitter *emitter);
 const char *ck_shuffle_array(ck_emitter *emitter, const char *primitive, ck_dtype type, const char *array,
                              int length, const char *lane);
 void ck_emit_shuffle(ck_emitter *emitter, const ck_node *shuffle);
+/* Of the last SHUFFLE, which is pure. */
+const char *ck_shuffle_element(ck_emitter *emitter, const ck_point *point);
 
 /* stages.c */
 const char *ck_stage_address(ck_emitter *emitter, const ck_stage *stage);

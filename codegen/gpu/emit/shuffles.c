@@ -42,7 +42,7 @@ typedef enum {
     BY_SHARED_MEMORY
 } route;
 
-typedef struct {
+typedef struct ck_exchange {
     const ck_node *node;
     const ck_layout *source;
     const ck_layout *result;
@@ -70,7 +70,7 @@ static void choose_route(const ck_emitter *emitter, exchange *plan)
     }
     plan->others = others;
     plan->route = BY_SHARED_MEMORY;
-    if (!ck_layout_is_readable(others, plan->result))
+    if (ck_scheduled(emitter->schedule, plan->node)->is_pure || !ck_layout_is_readable(others, plan->result))
         return;
     if (unit_digits == 0)
         plan->route = BY_REGISTERS;
@@ -118,6 +118,19 @@ static const char *fetch(ck_emitter *emitter, const exchange *plan, ck_point poi
     return ck_spell(emitter, "%s[%s]", plan->array, number);
 }
 
+static const char *exchanged(ck_emitter *emitter, const exchange *plan, const ck_point *point)
+{
+    const char *is_inside = NULL;
+    const char *place = wanted_place(emitter, plan->node, point, &is_inside);
+    const char *fetched = ck_let(emitter, plan->node->type, "fetched", fetch(emitter, plan, *point, place));
+    return ck_spell(emitter, "%s ? %s : %s", is_inside, fetched, ck_zero(emitter, plan->node->type));
+}
+
+const char *ck_shuffle_element(ck_emitter *emitter, const ck_point *point)
+{
+    return exchanged(emitter, emitter->published, point);
+}
+
 void ck_emit_shuffle(ck_emitter *emitter, const ck_node *shuffle)
 {
     const ck_node *value = shuffle->operands[0];
@@ -125,6 +138,11 @@ void ck_emit_shuffle(ck_emitter *emitter, const ck_node *shuffle)
                      .source = ck_scheduled(emitter->schedule, value)->layout,
                      .result = ck_scheduled(emitter->schedule, shuffle)->layout};
     choose_route(emitter, &plan);
+    if (ck_scheduled(emitter->schedule, shuffle)->is_pure) {
+        plan.array = ck_publish(emitter, value, plan.source, &plan.region);
+        emitter->published = ck_arena_copy(emitter->arena, &plan, sizeof plan);
+        return;
+    }
     ck_prepare(emitter, shuffle->operands[1], plan.result);
     plan.array = plan.route == BY_SHARED_MEMORY ? ck_publish(emitter, value, plan.source, &plan.region)
                                                 : ck_copy(emitter, value, plan.source);
@@ -143,10 +161,7 @@ void ck_emit_shuffle(ck_emitter *emitter, const ck_node *shuffle)
     }
     const char *array = ck_array(emitter, shuffle->type, shuffle->name, plan.result->registers, NULL);
     ck_point point = ck_begin_registers(emitter, plan.result, 1);
-    const char *place = wanted_place(emitter, shuffle, &point, &is_inside);
-    const char *fetched = ck_let(emitter, shuffle->type, "fetched", fetch(emitter, &plan, point, place));
-    ck_say(emitter, "%s[%s] = %s ? %s : %s;", array, point.index, is_inside, fetched,
-           ck_zero(emitter, shuffle->type));
+    ck_say(emitter, "%s[%s] = %s;", array, point.index, exchanged(emitter, &plan, &point));
     ck_end(emitter);
     ck_hold(emitter, shuffle, array, plan.result);
 }

@@ -58,6 +58,8 @@ static void visit(ck_emitter *emitter, const ck_node *node, const ck_layout *lay
 
     if (!facts->is_pure && facts->layout && !ck_layout_is_readable(facts->layout, own)) {
         ck_change_layout(emitter, node, facts->layout, own);
+    } else if (node->op == CK_OP_SHUFFLE) {
+        visit(emitter, node->operands[1], layout, walk, false);
     } else if (node->op == CK_OP_FILL && ck_fill_has_branch(emitter, node, own)) {
         ck_hold_fill(emitter, node, own);
     } else if (!is_worth_holding(emitter, node, own, is_reused)) {
@@ -211,6 +213,8 @@ static const char *evaluate(ck_emitter *emitter, const ck_node *node, const ck_p
         return ck_load_element(emitter, node, point);
     case CK_OP_FILL:
         return ck_fill_element(emitter, node, point);
+    case CK_OP_SHUFFLE:
+        return ck_shuffle_element(emitter, point);
     case CK_OP_BOUND:
         return ck_bound(emitter, node);
     default:

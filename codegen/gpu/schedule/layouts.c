@@ -73,7 +73,7 @@ static preference preference_of(const assignment *state, ck_axes axes, int axis)
     return found;
 }
 
-static const ck_layout *spread_over_team(const assignment *state, ck_axes axes)
+static const ck_layout *spread_over_team(const assignment *state, ck_axes axes, int longest_run)
 {
     const ck_schedule *schedule = state->schedule;
     const ck_pass *pass = schedule->pass;
@@ -90,12 +90,24 @@ static const ck_layout *spread_over_team(const assignment *state, ck_axes axes)
     if (axes) {
         int first = spread.order[0];
         int64_t elements_a_unit = ck_tile_elements(pass, axes) / schedule->team_units;
-        int run = (int)ck_min(preferences[first].run, LONGEST_RUN);
+        int run = (int)ck_min(preferences[first].run, longest_run);
         while (run > 1 && (run > elements_a_unit || spread.extents[first] % run != 0))
             run /= 2;
         spread.run = run;
     }
     return ck_layout_spread(schedule->arena, &spread);
+}
+
+/* Each unit sums all the taps of its own outputs. Windows are not aligned, so lanes read side by side. */
+static const ck_layout *with_taps_in_registers(const assignment *state, ck_axes axes)
+{
+    const ck_pass *pass = state->schedule->pass;
+    const ck_layout *outputs = spread_over_team(state, axes & ~pass->tap_axes, 1);
+    ck_layout *layout = ck_arena_copy(state->schedule->arena, outputs, sizeof *outputs);
+    layout->axes = axes;
+    CK_EACH_AXIS (axis, axes & pass->tap_axes)
+        ck_layout_add_registers(layout, axis, (int)pass->axes[axis].tile);
+    return layout;
 }
 
 static const ck_layout *covering(assignment *state, ck_axes axes)
@@ -104,7 +116,9 @@ static const ck_layout *covering(assignment *state, ck_axes axes)
         if (ck_axes_within(axes, known->layout->axes))
             return ck_layout_project(state->schedule->arena, known->layout, axes);
     }
-    const ck_layout *layout = spread_over_team(state, axes);
+    const ck_layout *layout = axes & state->schedule->pass->tap_axes
+                                  ? with_taps_in_registers(state, axes)
+                                  : spread_over_team(state, axes, LONGEST_RUN);
     add_anchor(state, layout);
     return layout;
 }

@@ -85,6 +85,41 @@ static uint64_t find_ordered_tensors(const ck_pass *pass)
     return ordered;
 }
 
+/* The one operand that is not pure, if nothing else reads it. */
+static const ck_node *private_operand(const ck_schedule *schedule, const ck_node *node)
+{
+    const ck_node *found = NULL;
+    for (int at = 0; at < node->operand_count; at++) {
+        const ck_node_schedule *facts = ck_scheduled(schedule, node->operands[at]);
+        if (facts->is_pure)
+            continue;
+        if (found || facts->readers > 1)
+            return NULL;
+        found = node->operands[at];
+    }
+    return found;
+}
+
+/* A window of partial sums that is only summed over its taps can be read from shared memory as the sum goes,
+ * since nothing else takes the scratch meanwhile. Under a WHERE, the question of what it keeps might. */
+static void stream_window(const ck_schedule *schedule, const ck_node *reduce)
+{
+    for (const ck_node *around = reduce->owner; around; around = around->owner) {
+        if (around->op == CK_OP_WHERE)
+            return;
+    }
+    const ck_node *shuffle = private_operand(schedule, reduce);
+    while (shuffle && !ck_scheduled(schedule, shuffle)->is_anchored)
+        shuffle = private_operand(schedule, shuffle);
+    if (!shuffle || shuffle->op != CK_OP_SHUFFLE || shuffle != ck_anchored_before(schedule, reduce) ||
+        !ck_scheduled(schedule, shuffle->operands[1])->is_pure || !shuffle->axes)
+        return;
+    for (const ck_node *node = reduce; node != shuffle;) {
+        node = private_operand(schedule, node);
+        ck_scheduled(schedule, node)->is_pure = true;
+    }
+}
+
 void ck_schedule_nodes(ck_schedule *schedule)
 {
     const ck_pass *pass = schedule->pass;
@@ -102,6 +137,10 @@ void ck_schedule_nodes(ck_schedule *schedule)
         if (node->mask)
             note_operand(schedule, facts, node->mask);
         facts->is_pure = facts->has_pure_operands && !facts->is_anchored;
+    }
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if (node->op == CK_OP_REDUCE && node->over & pass->tap_axes && schedule->scope != CK_SCOPE_UNIT)
+            stream_window(schedule, node);
     }
 }
 

@@ -142,7 +142,7 @@ typedef struct {
 typedef struct {
     int readers;
     bool is_anchored;
-    bool is_pure; /* no anchored node goes into it */
+    bool is_pure; /* no anchored node goes into it, but for a SHUFFLE that is read from shared memory */
     bool has_pure_operands;
     bool is_costly; /* more than arithmetic on coordinates */
     bool has_bound;

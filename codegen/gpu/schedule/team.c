@@ -31,12 +31,16 @@ static demand measure(const ck_pass *pass)
             }
         } else if (ck_is_dot(node) || node->op == CK_OP_REDUCE) {
             held |= node->over;
-        } else if (node->op == CK_OP_SHUFFLE || node->op == CK_OP_BALLOT) {
+        } else if (node->op == CK_OP_SHUFFLE) {
+            ck_axes source = node->operands[0]->axes | ck_axis_bit(node->axis);
+            held = ck_tile_elements(pass, source) > ck_tile_elements(pass, held & ~pass->tap_axes) ? source
+                                                                                                   : held;
+        } else if (node->op == CK_OP_BALLOT) {
             held |= ck_axis_bit(node->axis);
         } else if (!ck_op_is_statement(node->op) && node->op != CK_OP_SCAN) {
             continue;
         }
-        found.elements = ck_max(found.elements, ck_tile_elements(pass, held));
+        found.elements = ck_max(found.elements, ck_tile_elements(pass, held & ~pass->tap_axes));
     }
     return found;
 }
