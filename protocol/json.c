@@ -193,8 +193,11 @@ void ck_json_write_string(ck_text *text, const char *string)
 
 static void write_number(ck_text *text, const cJSON *json)
 {
+    int64_t integer = 0;
     if (json->valuestring)
         ck_text_add(text, json->valuestring);
+    else if (ck_json_integer(json, &integer) && integer != 0) /* such as an id; printing a double is slow */
+        ck_scalar_write_json(text, CK_I64, (ck_scalar){.integer = integer});
     else if (isinf(json->valuedouble))
         ck_text_add(text, json->valuedouble > 0 ? "1e999" : "-1e999");
     else

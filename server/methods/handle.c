@@ -22,6 +22,7 @@ static void on_dropped(ck_holding *holding)
     ck_handle *handle = CK_CONTAINER(holding, ck_handle, holding);
     handle->user->handles--;
     handle->user->host_bytes -= handle->charged_bytes;
+    ck_shortcut_drop(handle->shortcut);
     ck_invocation_destroy(handle->invocation);
     ck_script_unreference(handle->recording);
     cJSON_Delete(handle->params);
@@ -41,8 +42,7 @@ void ck_handle_add(ck_request *request, ck_handle contents)
     ck_text_format(&request->result, "{\"handle\":%s,", handle->holding.digits);
 }
 
-const ck_handle *ck_handle_find(const ck_request *request, const cJSON *params, bool is_recording,
-                                ck_error *error)
+ck_handle *ck_handle_find(const ck_request *request, const cJSON *params, bool is_recording, ck_error *error)
 {
     const cJSON *reference = ck_param(params, "handle");
     ck_holding *holding = ck_names_find(&request->client->handles, reference);
@@ -50,7 +50,7 @@ const ck_handle *ck_handle_find(const ck_request *request, const cJSON *params, 
         ck_names_refuse("handle", reference, "/handle", error);
         return NULL;
     }
-    const ck_handle *handle = CK_CONTAINER(holding, ck_handle, holding);
+    ck_handle *handle = CK_CONTAINER(holding, ck_handle, holding);
     if ((handle->recording != NULL) == is_recording)
         return handle;
     ck_error_set(error, CK_ERROR_INVALID_ARGUMENT, (ck_location){.pointer = "/handle"}, "this handle is %s",

@@ -1,15 +1,16 @@
 /* What a connection keeps to launch again: a prepared launch, or a recording. */
 #pragma once
 
-#include "server/methods/invocation.h"
+#include "server/methods/shortcut.h"
 
 typedef struct {
     ck_holding holding;
     ck_user *user;
     int64_t charged_bytes;
-    /* A prepared launch has the first two, and a recording the third. */
+    /* A prepared launch has the first three, and a recording the last. */
     cJSON *params;
     ck_invocation *invocation;
+    ck_shortcut *shortcut; /* may be NULL */
     ck_script *recording;
 } ck_handle;
 
@@ -20,5 +21,4 @@ bool ck_handle_check_room(const ck_request *request, ck_error *error);
 void ck_handle_add(ck_request *request, ck_handle contents);
 
 /* By the param `handle`. NULL unless there is one of that kind. */
-const ck_handle *ck_handle_find(const ck_request *request, const cJSON *params, bool is_recording,
-                                ck_error *error);
+ck_handle *ck_handle_find(const ck_request *request, const cJSON *params, bool is_recording, ck_error *error);

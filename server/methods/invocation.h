@@ -23,7 +23,8 @@ typedef struct ck_invocation {
     const ck_target *target;
     ck_binding binding;
     ck_kernel *kernel;
-    const char *origin; /* the protocol's `cache` */
+    const char *origin;       /* the protocol's `cache` */
+    uint64_t tunings_version; /* when the kernel was chosen */
     ck_arena arena;
 
     /* The rest is private. */
@@ -33,7 +34,6 @@ typedef struct ck_invocation {
     ck_known_description *unlisted; /* just parsed */
     bool is_long;
     bool has_new_scalars;
-    uint64_t tunings_version;
 } ck_invocation;
 
 /* Both replace request->invocation, and lead to `next` once it has its kernel. The params must last until

@@ -69,7 +69,9 @@ static void drop_work(ck_request *request)
 static void unbind_names(ck_request *request)
 {
     ck_binds binds = request->method ? request->method->binds : CK_BINDS_NOTHING;
-    const cJSON *as = binds == CK_BINDS_NOTHING ? NULL : ck_param(request->params, "as");
+    const cJSON *as = ck_param(request->params, "as");
+    if (binds == CK_BINDS_NOTHING || !as)
+        return;
     ck_names *names = binds == CK_BINDS_HANDLE ? &request->client->handles : &request->client->buffers;
     if (cJSON_IsString(as))
         ck_names_unbind(names, as->valuestring);

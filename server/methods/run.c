@@ -118,6 +118,9 @@ static bool launch(ck_request *request, ck_error *error)
     ck_text_add(&request->result, "},");
     ck_invocation_write_json(&request->result, invocation);
     ck_text_add(&request->result, "}");
+    ck_handle *launched = request->state;
+    if (launched)
+        ck_shortcut_keep(&launched->shortcut, request);
     return ck_request_submit_last(request, ck_results_finish);
 }
 
@@ -135,8 +138,10 @@ static bool begin_run(ck_request *request, ck_error *error)
 
 static bool begin_launch(ck_request *request, ck_error *error)
 {
-    const ck_handle *handle = ck_handle_find(request, request->params, false, error);
-    return handle &&
+    const ck_handle *handle = request->state = ck_handle_find(request, request->params, false, error);
+    if (!handle || !check_reply(request, error))
+        return false;
+    return ck_shortcut_take(handle->shortcut, handle->invocation, request) ||
            ck_invocation_repeat(request, handle->invocation, request->params, CK_TO_RUN, launch, error);
 }
 

@@ -64,9 +64,17 @@ bool ck_buffer_check(const ck_buffer *buffer, uint64_t generation, ck_error *err
                        : "work that could write it failed");
 }
 
+static void tell_watches(ck_buffer *buffer)
+{
+    for (ck_buffer_watch *watch; (watch = LIST_FIRST(&buffer->watches));)
+        watch->on_gone(watch);
+}
+
 static void on_dropped(ck_holding *holding)
 {
-    ck_buffer_unreference(CK_CONTAINER(holding, ck_buffer, holding));
+    ck_buffer *buffer = CK_CONTAINER(holding, ck_buffer, holding);
+    tell_watches(buffer);
+    ck_buffer_unreference(buffer);
 }
 
 void ck_buffer_hold(ck_buffer *buffer, ck_names *names, const char *local_name)
@@ -87,6 +95,7 @@ void ck_buffer_share(ck_buffer *buffer, const char *name)
 void ck_buffer_free(ck_buffer *buffer)
 {
     buffer->references++;
+    tell_watches(buffer);
     ck_holding_drop(&buffer->holding);
     if (buffer->shared_name) {
         ck_registry_remove(&buffer->tenant->user->named_buffers, &buffer->shared_name);

@@ -11,6 +11,12 @@ typedef enum {
     CK_BUFFER_UNMADE,  /* the job that was to fill it failed, so it may hold another client's bytes */
 } ck_buffer_condition;
 
+/* Told when a buffer loses its id or a name, and must then leave the list. */
+typedef struct ck_buffer_watch {
+    void (*on_gone)(struct ck_buffer_watch *watch);
+    LIST_ENTRY(ck_buffer_watch) link;
+} ck_buffer_watch;
+
 typedef struct ck_buffer {
     int references;
     ck_tenant *tenant;
@@ -21,6 +27,7 @@ typedef struct ck_buffer {
     uint64_t filled_generation; /* of the worker that last wrote all of it; 0 until one has */
     ck_holding holding;
     char *shared_name;
+    LIST_HEAD(, ck_buffer_watch) watches;
     bool is_counted;
 } ck_buffer;
 

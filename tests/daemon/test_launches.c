@@ -60,6 +60,41 @@ static void a_prepared_launch_looks_its_buffers_up_each_time(void **state)
     ck_assert_at(ck_result(peer), "outputs/y/data", "[2,4]");
 }
 
+static void launch_twice(ck_peer *peer)
+{
+    const char *first = ck_spell(ck_call(peer, "launch", CK_JSON({"handle": "h"})));
+    assert_string_equal(ck_spell(ck_call(peer, "launch", CK_JSON({"handle": "h"}))), first);
+}
+
+/* Such a launch reuses the script of the one before it. */
+static void a_launch_on_buffers_alone_follows_its_names_and_keeps_nothing_alive(void **state)
+{
+    (void)state;
+    ck_daemon_start("");
+    ck_peer *peer = connect_with_buffers();
+    ck_call(peer, "put", CK_JSON({"tensor": [1, 2], "name": "w"}));
+    ck_call(peer, "prepare",
+            CK_JSON({"kernel": %s, "args": {"x": {"buffer": "w"}, "y": {"buffer": "y"}},
+                                      "as": "h"}),
+                     CK_ACCUMULATE);
+    launch_twice(peer);
+    ck_assert_buffer(peer, "y", "[2,4]");
+    ck_call(peer, "launch", CK_JSON({"handle": "h", "args": {"y": {"buffer": "x"}}}));
+    ck_call(peer, "put", CK_JSON({"tensor": [10, 20], "as": "w"}));
+    launch_twice(peer);
+    ck_assert_buffer(peer, "y", "[22,44]");
+
+    ck_call(peer, "free", CK_JSON({"buffer": "w"}));
+    assert_int_equal(ck_counter(peer, "buffers"), 3);
+    launch_twice(peer);
+    ck_assert_buffer(peer, "y", "[24,48]");
+    ck_call(ck_peer_connect(), "free", CK_JSON({"buffer": "w"}));
+    assert_int_equal(ck_counter(peer, "buffers"), 2);
+    ck_call_refused(peer, "not_found", "/args/x", "launch", CK_JSON({"handle": "h"}));
+    ck_call(peer, "put", CK_JSON({"tensor": [0, 0], "name": "w"}));
+    launch_twice(peer);
+}
+
 /* y = x, and then x = 2 * y + 1. */
 static void record_two_launches(ck_peer *peer)
 {
@@ -214,7 +249,8 @@ static void a_winner_serves_like_sizes_and_outlives_the_daemon(void **state)
 static void a_schedule_that_disagrees_cannot_win(void **state)
 {
     (void)state;
-    const char *racy = CK_JSON({"outputs": {"y": "i32[64]"}, "axes": {"n": "64"}, "grid": ["n"], "tile": {"n": 2},
+    const char *racy = CK_JSON({"outputs": {"y": "i32[64]"}, "axes": {"n": "64"}, "grid": ["n"],
+                                "tile": {"n": 2},
                                 "body": ["y[n] = y[n - 2] + 1"]});
     ck_daemon_start("");
     const cJSON *result =
@@ -229,6 +265,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CK_DAEMON_TEST(a_prepared_launch_takes_replacements_for_one_call),
         CK_DAEMON_TEST(a_prepared_launch_looks_its_buffers_up_each_time),
+        CK_DAEMON_TEST(a_launch_on_buffers_alone_follows_its_names_and_keeps_nothing_alive),
         CK_DAEMON_TEST(a_recording_replays_on_fixed_buffers),
         CK_DAEMON_TEST(a_recording_outlives_its_modules_and_its_worker),
         CK_DAEMON_TEST(compile_needs_neither_data_nor_a_device),

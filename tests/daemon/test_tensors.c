@@ -30,7 +30,8 @@ static void inline_forms_and_views_give_the_same_result(void **state)
         "[1, 2]",
         CK_JSON({"dtype": "float32", "shape": [2], "data": [1, 2]}),
                  CK_JSON({"dtype": "f32", "shape": [2], "base64": "AACAPwAAAEA="}),
-                          CK_JSON({"dtype": "f32", "shape": [2], "strides": [-2], "offset": 2, "data": [2, 9, 1]}),
+                          CK_JSON({"dtype": "f32", "shape": [2], "strides": [-2], "offset": 2,
+                                   "data": [2, 9, 1]}),
                           };
     ck_daemon_start("");
     ck_peer *peer = ck_peer_connect();
@@ -103,7 +104,8 @@ static void a_memfd_is_read_and_written_in_place(void **state)
     int memfd = ck_make_memfd(counting(LARGE), sizeof(float) * LARGE, F_SEAL_SHRINK);
     const char *args =
         CK_JSON({"x": {"dtype": "f32", "shape": [2], "offset": 90001, "fd": 0},
-                                "y": {"dtype": "f32", "shape": [2], "offset": 2001, "strides": [2], "fd": 1}});
+                                "y": {"dtype": "f32", "shape": [2], "offset": 2001,
+                                      "strides": [2], "fd": 1}});
     ck_post_descriptors(peer, "run", affine(args, ""), memfd, 2, 2);
     ck_assert_at(ck_result(peer), "outputs/y/fd", "1");
     static const float expected[] = {2000, 180002, 2002, 180004, 2004};
@@ -115,7 +117,8 @@ static void a_memfd_is_read_and_written_in_place(void **state)
         CK_JSON({"tensor": {"dtype": "f32", "shape": [50000], "offset": 50000, "fd": 0}, "as": "x"}), memfd,
                  1, 1);
     ck_post_descriptors(peer, "get",
-                        CK_JSON({"buffer": "x", "into": {"dtype": "f32", "shape": [50000], "offset": 1, "fd": 0}}), memfd, 1,
+                        CK_JSON({"buffer": "x", "into": {"dtype": "f32", "shape": [50000],
+                                 "offset": 1, "fd": 0}}), memfd, 1,
                                  1);
     ck_result(peer);
     ck_result(peer);
@@ -187,7 +190,8 @@ static void buffers_are_viewed_copied_and_written_in_part(void **state)
     ck_assert_buffer(peer, "t", "[1,4,2,5,3,6]");
     ck_call(peer, "put", CK_JSON({"tensor": [8, 9], "into": {"buffer": "m", "shape": [2], "offset": 1}}));
     ck_call(peer, "copy",
-            CK_JSON({"buffer": {"buffer": "m", "shape": [3]}, "into": {"buffer": "m", "shape": [3], "offset": 2}}));
+            CK_JSON({"buffer": {"buffer": "m", "shape": [3]}, "into": {"buffer": "m",
+                     "shape": [3], "offset": 2}}));
     ck_call(peer, "copy", CK_JSON({"buffer": "m", "into": {"buffer": "t", "shape": [2, 3]}}));
     ck_assert_buffer(peer, "t", "[1,8,1,8,9,6]");
     ck_call_refused(peer, "invalid_argument", "must be equal", "put", CK_JSON({"tensor": [1], "into": "m"}));
