@@ -20,8 +20,8 @@ import numpy as np
 import torch
 
 from . import report
+from .rig import Rig, Settings, open_rig, shapes_of
 from .rows import Contest, Failure, NeedsGpu, Outcome, Row
-from .session import Session, Settings, open_session, shapes_of
 from .tables import HEADLINES, TABLES
 from .timing import busy_cores, hold_contest
 
@@ -66,25 +66,25 @@ def _set_up_peers(settings: Settings) -> None:
         torch.cuda.set_device(settings.torch_device)
 
 
-def _measure(session: Session, row: Row) -> Outcome:
+def _measure(rig: Rig, row: Row) -> Outcome:
     target = None if row.group else row.target
     torch.manual_seed(0)
     try:
-        made = row.measure(session)
-        figures = hold_contest(session, made) if isinstance(made, Contest) else made
+        made = row.measure(rig)
+        figures = hold_contest(rig, made) if isinstance(made, Contest) else made
     except NeedsGpu:
         return Outcome(row.name, target)
     except (Failure, cubek.Error, RuntimeError, subprocess.CalledProcessError) as error:
         return Outcome(row.name, target, failure=str(error))
-    if session.settings.is_dry_run:
+    if rig.settings.is_dry_run:
         return Outcome(row.name, target)
     return Outcome(row.name, target, figures.ratio, figures)
 
 
-def _measure_all(session: Session, rows: Sequence[Row]) -> Iterator[Outcome]:
+def _measure_all(rig: Rig, rows: Sequence[Row]) -> Iterator[Outcome]:
     ratios = []
     for at, row in enumerate(rows):
-        outcome = _measure(session, row)
+        outcome = _measure(rig, row)
         gc.collect()
         torch.cuda.empty_cache()
         yield outcome
@@ -96,14 +96,14 @@ def _measure_all(session: Session, rows: Sequence[Row]) -> Iterator[Outcome]:
                 ratios = []
 
 
-def _describe_machine(session: Session) -> tuple[str, str]:
+def _describe_machine(rig: Rig) -> tuple[str, str]:
     """The device, and the software."""
-    info = session.connection.info()
-    device = next((it for it in info["devices"] if it["id"] == session.settings.device), None)
+    info = rig.connection.info()
+    device = next((it for it in info["devices"] if it["id"] == rig.settings.device), None)
     if device is None:
-        raise Failure(f"cubekd has no device {session.settings.device}; `cubek-client doctor` says why")
+        raise Failure(f"cubekd has no device {rig.settings.device}; `cubek-client doctor` says why")
     software = f"cubekd {info['version']}, PyTorch {torch.__version__}"
-    if session.has_gpu:
+    if rig.has_gpu:
         return device[
             "name"
         ], f"{software}, CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}"
@@ -138,11 +138,11 @@ def _write_docs(table: str, heading: str, outcomes: Sequence[Outcome], chart: Pa
 def _run_table(settings: Settings, table: str, rows: Sequence[Row], writes_docs: bool) -> bool:
     start = time.monotonic()
     outcomes = []
-    with open_session(settings) as session:
-        hardware, software = _describe_machine(session)
+    with open_rig(settings) as rig:
+        hardware, software = _describe_machine(rig)
         heading = f"{hardware}; {software}.{_caveat(settings)}"
         print(f"{heading}\n\n{report.HEADER}")
-        for outcome in _measure_all(session, rows):
+        for outcome in _measure_all(rig, rows):
             print(report.table_line(outcome), flush=True)
             outcomes.append(outcome)
 
@@ -159,16 +159,14 @@ def _run_table(settings: Settings, table: str, rows: Sequence[Row], writes_docs:
 def _compile_rows(settings: Settings, rows: Sequence[Row], target: str) -> bool:
     """At full size, on tensors with no contents."""
     has_failed = False
-    with open_session(dataclasses.replace(settings, torch_device="meta")) as session:
+    with open_rig(dataclasses.replace(settings, torch_device="meta")) as rig:
         for row in rows:
             if not row.is_contest:
                 continue
-            contest = row.measure(session)
+            contest = row.measure(rig)
             assert isinstance(contest, Contest)
             try:
-                result = session.connection.kernel(contest.kernel).compile(
-                    target, **shapes_of(contest.arguments)
-                )
+                result = rig.connection.kernel(contest.kernel).compile(target, **shapes_of(contest.arguments))
                 print(f"{row.name}\n    {result['report']}", flush=True)
             except cubek.Error as error:
                 print(f"{row.name}\n    failed: {error}", flush=True)

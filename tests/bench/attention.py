@@ -12,8 +12,8 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
+from .rig import Rig
 from .rows import Call, Contest, Tensor
-from .session import Session
 from .timing import compiled
 
 Shape = tuple[int, int, int, int]
@@ -50,10 +50,10 @@ def window(width: int) -> Variant:
     return Variant({"mask": f"j <= i and i - j < {width}"}, lambda b, h, i, j: (j <= i) & (i - j < width))
 
 
-def documents(session: Session, length: int) -> Variant:
+def documents(rig: Rig, length: int) -> Variant:
     """Eight of uneven lengths."""
     ends = [round(length * part / 64) for part in (3, 15, 20, 22, 38, 45, 56)]
-    doc = torch.stack([session.positions(length) >= end for end in ends]).sum(0).to(torch.int32)
+    doc = torch.stack([rig.positions(length) >= end for end in ends]).sum(0).to(torch.int32)
     recipes = {"mask": "j <= i and doc[i] == doc[j]"}
     return Variant(
         {"doc": doc},
@@ -62,8 +62,8 @@ def documents(session: Session, length: int) -> Variant:
     )
 
 
-def alibi(session: Session, heads: int) -> Variant:
-    slopes = torch.exp2(-8 * (session.positions(heads) + 1) / heads)
+def alibi(rig: Rig, heads: int) -> Variant:
+    slopes = torch.exp2(-8 * (rig.positions(heads) + 1) / heads)
     recipes = {"mask": "j <= i", "score": "s + slopes[h] * f32(j - i)"}
     return Variant(
         {"slopes": slopes},
@@ -73,11 +73,11 @@ def alibi(session: Session, heads: int) -> Variant:
     )
 
 
-def _exact(session: Session, q: Tensor, k: Tensor, v: Tensor, variant: Variant, queries: Tensor) -> Tensor:
+def _exact(rig: Rig, q: Tensor, k: Tensor, v: Tensor, variant: Variant, queries: Tensor) -> Tensor:
     wide = torch.float64 if q.dtype == torch.float32 else torch.float32
     batches, heads, _, depth = q.shape
     key_heads, keys = k.shape[1:3]
-    places = (0, session.positions(heads)[:, None, None], queries[:, None], session.positions(keys))
+    places = (0, rig.positions(heads)[:, None, None], queries[:, None], rig.positions(keys))
     grouped = q[:, :, queries].to(wide).reshape(batches, key_heads, -1, depth)
     scores = (grouped @ k.to(wide).mT).reshape(batches, heads, -1, keys) / math.sqrt(depth)
     if variant.score:
@@ -96,28 +96,28 @@ def _fused(backend: Any, *operands: Tensor, **options: Any) -> Call:
     return call
 
 
-def flex(session: Session, variant: Variant, q: Tensor, k: Tensor, v: Tensor) -> Call:
+def flex(rig: Rig, variant: Variant, q: Tensor, k: Tensor, v: Tensor) -> Call:
     """Its block mask is built by the first call, and not counted after that."""
     calls: list[Call] = []
 
     def call() -> Tensor:
         if not calls:
-            blocks = create_block_mask(variant.keep, None, None, q.shape[2], k.shape[2], session.torch_device)
+            blocks = create_block_mask(variant.keep, None, None, q.shape[2], k.shape[2], rig.torch_device)
             calls.append(compiled(flex_attention, q, k, v, score_mod=variant.score, block_mask=blocks))
         return calls[0]()
 
     return call
 
 
-def without_peers(session: Session, dtype: Any, shape: Shape, variant: Variant) -> Contest:
+def without_peers(rig: Rig, dtype: Any, shape: Shape, variant: Variant) -> Contest:
     batches, heads, length, depth = shape
-    length = session.size(length)
-    q, k, v = (session.random(dtype, batches, session.size(heads, 2), length, depth) for _ in range(3))
-    queries = session.positions(_CHECKED_QUERIES) * (length - 1) // (_CHECKED_QUERIES - 1)
+    length = rig.size(length)
+    q, k, v = (rig.random(dtype, batches, rig.size(heads, 2), length, depth) for _ in range(3))
+    queries = rig.positions(_CHECKED_QUERIES) * (length - 1) // (_CHECKED_QUERIES - 1)
     return Contest(
         variant.kernel,
         {"q": q, "k": k, "v": v, **variant.arguments},
-        lambda: _exact(session, q, k, v, variant, queries),
+        lambda: _exact(rig, q, k, v, variant, queries),
         sample=lambda output: output[:, :, queries],
     )
 
@@ -126,8 +126,8 @@ def operands_of(contest: Contest) -> list[Tensor]:
     return [contest.arguments[name] for name in "qkv"]
 
 
-def beside_cudnn(session: Session, shape: Shape, variant: Variant) -> Contest:
-    contest = without_peers(session, torch.bfloat16, shape, variant)
+def beside_cudnn(rig: Rig, shape: Shape, variant: Variant) -> Contest:
+    contest = without_peers(rig, torch.bfloat16, shape, variant)
     for name, backend in (
         ("cuDNN", SDPBackend.CUDNN_ATTENTION),
         ("FlashAttention", SDPBackend.FLASH_ATTENTION),
@@ -136,16 +136,16 @@ def beside_cudnn(session: Session, shape: Shape, variant: Variant) -> Contest:
     return contest
 
 
-def beside_flex(session: Session, dtype: Any, shape: Shape, variant: Variant) -> Contest:
-    contest = without_peers(session, dtype, shape, variant)
-    contest.peers["FlexAttention"] = flex(session, variant, *operands_of(contest))
+def beside_flex(rig: Rig, dtype: Any, shape: Shape, variant: Variant) -> Contest:
+    contest = without_peers(rig, dtype, shape, variant)
+    contest.peers["FlexAttention"] = flex(rig, variant, *operands_of(contest))
     return contest
 
 
-def beside_pytorch(session: Session, shape: Shape, variant: Variant) -> Contest:
+def beside_pytorch(rig: Rig, shape: Shape, variant: Variant) -> Contest:
     """In f32. Any mask but the causal one is a tensor, made beforehand."""
-    contest = without_peers(session, torch.float32, shape, variant)
-    places = session.positions(session.size(shape[2]))
+    contest = without_peers(rig, torch.float32, shape, variant)
+    places = rig.positions(rig.size(shape[2]))
     options: dict[str, Any] = {"is_causal": True}
     if variant.keep and variant is not CAUSAL:
         options = {"attn_mask": torch.where(variant.keep(0, 0, places[:, None], places), 0.0, -math.inf)}
@@ -153,26 +153,26 @@ def beside_pytorch(session: Session, shape: Shape, variant: Variant) -> Contest:
     return contest
 
 
-def one_query(session: Session, is_paged: bool) -> Contest:
-    batches, heads, key_heads, keys, depth = session.size(32), 32, 8, session.size(8192, 512), 128
-    q = session.random(torch.bfloat16, batches, heads, 1, depth)
-    k, v = (session.random(torch.bfloat16, batches, key_heads, keys, depth) for _ in range(2))
+def one_query(rig: Rig, is_paged: bool) -> Contest:
+    batches, heads, key_heads, keys, depth = rig.size(32), 32, 8, rig.size(8192, 512), 128
+    q = rig.random(torch.bfloat16, batches, heads, 1, depth)
+    k, v = (rig.random(torch.bfloat16, batches, key_heads, keys, depth) for _ in range(2))
     peers = {
         "cuDNN": _fused(SDPBackend.CUDNN_ATTENTION, q, k, v, enable_gqa=True),
         "FlashAttention": _fused(SDPBackend.FLASH_ATTENTION, q, k, v, enable_gqa=True),
     }
     arguments = {"q": q, "k": k, "v": v}
     if is_paged:
-        shuffled = torch.randperm(batches * keys // _PAGE_SIZE, device=session.torch_device)
+        shuffled = torch.randperm(batches * keys // _PAGE_SIZE, device=rig.torch_device)
         for name in "kv":
             arguments[name] = (
                 arguments[name].transpose(1, 2).reshape(-1, _PAGE_SIZE, key_heads, depth)[shuffled]
             )
         arguments["pages"] = shuffled.argsort().reshape(batches, -1).to(torch.int32)
-        arguments["lengths"] = torch.full((batches,), keys, dtype=torch.int32, device=session.torch_device)
+        arguments["lengths"] = torch.full((batches,), keys, dtype=torch.int32, device=rig.torch_device)
     return Contest(
         "paged_attention" if is_paged else "attention",
         arguments,
-        lambda: _exact(session, q, k, v, UNMASKED, session.positions(1)),
+        lambda: _exact(rig, q, k, v, UNMASKED, rig.positions(1)),
         peers,
     )

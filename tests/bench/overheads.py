@@ -15,8 +15,8 @@ import cubek
 import torch
 
 from . import attention, products
+from .rig import Rig, open_rig
 from .rows import Call, Contest, Failure, Figures, NeedsGpu, Tensor
-from .session import Session, open_session
 from .timing import check, prepare_checked, race, seconds_of
 
 _INCREMENT = {
@@ -54,12 +54,12 @@ def _ask(channel: socket.socket, line: bytes) -> dict[str, Tensor]:
 
 
 @contextlib.contextmanager
-def _small_launch(session: Session) -> Iterator[tuple[socket.socket, int, Tensor]]:
+def _small_launch(rig: Rig) -> Iterator[tuple[socket.socket, int, Tensor]]:
     """A bare socket with a checked launch prepared on it, so that no client library is in the figure."""
-    x = session.random(torch.float32, _SMALL_ELEMENTS)
-    device = session.settings.device
+    x = rig.random(torch.float32, _SMALL_ELEMENTS)
+    device = rig.settings.device
     with socket.socket(socket.AF_UNIX) as channel:
-        channel.connect(str(session.socket_path))
+        channel.connect(str(rig.socket_path))
         tensors = {"x": x, "y": torch.zeros_like(x)}
         arguments = {
             name: {"buffer": _ask(channel, _line("put", tensor=tensor.tolist(), device=device))["buffer"]}
@@ -68,7 +68,7 @@ def _small_launch(session: Session) -> Iterator[tuple[socket.socket, int, Tensor
         handle = _ask(channel, _line("prepare", kernel=_INCREMENT, args=arguments))["handle"]
         _ask(channel, _line("launch", handle=handle))
         answer = _ask(channel, _line("get", **arguments["y"]))["tensor"]["data"]
-        check(torch.tensor(answer, device=session.torch_device), x.double() + 1)
+        check(torch.tensor(answer, device=rig.torch_device), x.double() + 1)
         yield channel, handle, x
 
 
@@ -80,24 +80,24 @@ def _echo(line: bytes) -> Iterator[Call]:
         yield lambda: _exchange(near, line)
 
 
-def launch_beside_echo(session: Session) -> Figures:
-    with _small_launch(session) as (channel, handle, _):
+def launch_beside_echo(rig: Rig) -> Figures:
+    with _small_launch(rig) as (channel, handle, _):
         line = _line("launch", handle=handle)
         with _echo(line) as round_trip:
-            return race(session, lambda: _exchange(channel, line), {"bare round trip": round_trip})
+            return race(rig, lambda: _exchange(channel, line), {"bare round trip": round_trip})
 
 
-def python_launch_beside_echo(session: Session) -> Figures:
-    x = session.random(torch.float32, _SMALL_ELEMENTS)
+def python_launch_beside_echo(rig: Rig) -> Figures:
+    x = rig.random(torch.float32, _SMALL_ELEMENTS)
     contest = Contest(_INCREMENT, {"x": x}, lambda: x.double() + 1)
-    launch = prepare_checked(session, contest, contest.expected())
+    launch = prepare_checked(rig, contest, contest.expected())
     with _echo(_line("launch", handle=1)) as round_trip:
-        return race(session, launch, {"bare round trip": round_trip})
+        return race(rig, launch, {"bare round trip": round_trip})
 
 
-def pipelined_launches(session: Session) -> Figures:
-    count = session.size(_PIPELINED_LAUNCHES)
-    with _small_launch(session) as (channel, handle, x):
+def pipelined_launches(rig: Rig) -> Figures:
+    count = rig.size(_PIPELINED_LAUNCHES)
+    with _small_launch(rig) as (channel, handle, x):
         notification, sync, y = _line("launch", False, handle=handle), _line("sync"), torch.empty_like(x)
 
         def ours() -> None:
@@ -108,73 +108,73 @@ def pipelined_launches(session: Session) -> Figures:
         def eager() -> None:
             for _ in range(count):
                 torch.add(x, 1, out=y)
-            session.wait_for_peers()
+            rig.wait_for_peers()
 
-        return race(session, ours, {"PyTorch": eager}, count)
+        return race(rig, ours, {"PyTorch": eager}, count)
 
 
-def _require_gpu(session: Session) -> None:
-    if not session.has_gpu:
+def _require_gpu(rig: Rig) -> None:
+    if not rig.has_gpu:
         raise NeedsGpu
 
 
-def launch_beside_triton(session: Session) -> Figures:
-    with _small_launch(session) as (channel, handle, x):
-        _require_gpu(session)
+def launch_beside_triton(rig: Rig) -> Figures:
+    with _small_launch(rig) as (channel, handle, x):
+        _require_gpu(rig)
         from . import triton_peers  # Triton comes only with PyTorch's builds for GPUs.
 
         line, y = _line("launch", handle=handle), torch.zeros_like(x)
         triton_peers.increment_and_wait(x, y)
         check(y, x.double() + 1)
         peers = {"Triton": lambda: triton_peers.increment_and_wait(x, y)}
-        return race(session, lambda: _exchange(channel, line), peers)
+        return race(rig, lambda: _exchange(channel, line), peers)
 
 
-def _first_call(session: Session, contest: Contest, cache: str) -> float:
-    arguments = session.upload_all(contest.arguments)
+def _first_call(rig: Rig, contest: Contest, cache: str) -> float:
+    arguments = rig.upload_all(contest.arguments)
     start = time.perf_counter()
-    result = session.connection.kernel(contest.kernel).run(**arguments)
+    result = rig.connection.kernel(contest.kernel).run(**arguments)
     seconds = time.perf_counter() - start
     if result.cache != cache:
         raise Failure(f"the first call's kernel was '{result.cache}', not '{cache}'")
-    check(contest.sample(session.download(result.value)), contest.expected())
+    check(contest.sample(rig.download(result.value)), contest.expected())
     return seconds
 
 
-def new_mask(session: Session, shape: attention.Shape) -> Figures:
+def new_mask(rig: Rig, shape: attention.Shape) -> Figures:
     """Each side has compiled another mask before, so neither pays for starting its compiler."""
     for width in (37, 41):
-        contest = attention.beside_flex(session, torch.bfloat16, shape, attention.window(width))
-        ours = _first_call(session, contest, "compiled")
+        contest = attention.beside_flex(rig, torch.bfloat16, shape, attention.window(width))
+        ours = _first_call(rig, contest, "compiled")
         torch.compiler.reset()
-        peer = seconds_of(contest.peers["FlexAttention"]) + seconds_of(session.wait_for_peers)
+        peer = seconds_of(contest.peers["FlexAttention"]) + seconds_of(rig.wait_for_peers)
     return Figures(ours, {"FlexAttention": peer})
 
 
-def warm_start(session: Session, size: int) -> Figures:
+def warm_start(rig: Rig, size: int) -> Figures:
     """Both sides' second process finds the kernel on disk. Neither counts opening the device."""
-    contest = products.matmul(session, (size, size, size), is_weight=False)
+    contest = products.matmul(rig, (size, size, size), is_weight=False)
     for cache in ("compiled", "disk"):
-        with open_session(session.settings, "warm") as fresh:
+        with open_rig(rig.settings, "warm") as fresh:
             ours = _first_call(fresh, contest, cache)
-    _require_gpu(session)
-    environment = {**os.environ, "TRITON_CACHE_DIR": str(session.settings.folder / "warm-triton")}
-    command = [sys.executable, "-m", f"{__package__}.triton_peers", session.torch_device, str(size)]
+    _require_gpu(rig)
+    environment = {**os.environ, "TRITON_CACHE_DIR": str(rig.settings.folder / "warm-triton")}
+    command = [sys.executable, "-m", f"{__package__}.triton_peers", rig.torch_device, str(size)]
     for _ in range(2):
         peer = float(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
     return Figures(ours, {"Triton": peer})
 
 
-def transfer(session: Session, size_bytes: int, is_upload: bool) -> Figures:
-    on_device = session.random(torch.float32, session.size(size_bytes) // 4)
-    pinned = torch.empty(on_device.shape, pin_memory=session.has_gpu).copy_(on_device)
+def transfer(rig: Rig, size_bytes: int, is_upload: bool) -> Figures:
+    on_device = rig.random(torch.float32, rig.size(size_bytes) // 4)
+    pinned = torch.empty(on_device.shape, pin_memory=rig.has_gpu).copy_(on_device)
     source, target = (cubek.shared_array(len(pinned), "f32") for _ in range(2))
     source[:] = pinned.numpy()
-    buffer = session.connection.zeros(len(pinned), "f32")
+    buffer = rig.connection.zeros(len(pinned), "f32")
 
     def pinned_copy() -> None:
         (on_device if is_upload else pinned).copy_(pinned if is_upload else on_device, non_blocking=True)
-        session.wait_for_peers()
+        rig.wait_for_peers()
 
     def upload() -> None:
         buffer[...] = source
@@ -182,4 +182,4 @@ def transfer(session: Session, size_bytes: int, is_upload: bool) -> Figures:
     upload()
     if not (buffer.numpy(target) == source).all():
         raise Failure("wrong answer: the tensor came back changed")
-    return race(session, upload if is_upload else lambda: buffer.numpy(target), {"pinned copy": pinned_copy})
+    return race(rig, upload if is_upload else lambda: buffer.numpy(target), {"pinned copy": pinned_copy})

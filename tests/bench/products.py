@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from .rig import Rig
 from .rows import Contest, Tensor
-from .session import Session
 from .timing import compiled
 
 _GATED = {
@@ -30,20 +30,20 @@ _GATED = {
 _QUANTIZED_BLOCK = 128
 
 
-def matmul_beside_numpy(session: Session, size: int) -> Contest:
-    size = session.size(size)
-    a, b, c = (session.random(torch.float32, size, size) for _ in range(3))
+def matmul_beside_numpy(rig: Rig, size: int) -> Contest:
+    size = rig.size(size)
+    a, b, c = (rig.random(torch.float32, size, size) for _ in range(3))
     # NumPy asks for huge pages under the arrays that it makes itself.
     left, right, product = (tensor.numpy().copy() for tensor in (a, b, c))
     peers = {"NumPy": lambda: np.matmul(left, right, out=product), "PyTorch": lambda: torch.mm(a, b, out=c)}
     return Contest("matmul", {"a": a, "b": b}, lambda: a.double() @ b.double(), peers)
 
 
-def matmul(session: Session, shape: tuple[int, int, int], is_weight: bool, is_tuned: bool = False) -> Contest:
+def matmul(rig: Rig, shape: tuple[int, int, int], is_weight: bool, is_tuned: bool = False) -> Contest:
     """The shape is m, n, k. A weight lies as [n, k], as a linear layer's does."""
-    m, n, k = (session.size(length) for length in shape)
-    a = session.random(torch.bfloat16, m, k)
-    b = session.random(torch.bfloat16, n, k).T if is_weight else session.random(torch.bfloat16, k, n)
+    m, n, k = (rig.size(length) for length in shape)
+    a = rig.random(torch.bfloat16, m, k)
+    b = rig.random(torch.bfloat16, n, k).T if is_weight else rig.random(torch.bfloat16, k, n)
     peers = {"cuBLAS": lambda: a @ b}
     return Contest("matmul", {"a": a, "b": b}, lambda: a.float() @ b.float(), peers, is_tuned=is_tuned)
 
@@ -52,10 +52,10 @@ def _gate(gated: Tensor, raised: Tensor) -> Tensor:
     return functional.silu(gated) * raised
 
 
-def gated(session: Session, shape: tuple[int, int, int]) -> Contest:
-    m, n, k = (session.size(length) for length in shape)
-    x = session.random(torch.bfloat16, m, k)
-    weights = session.random(torch.bfloat16, 2 * n, k) * k**-0.5
+def gated(rig: Rig, shape: tuple[int, int, int]) -> Contest:
+    m, n, k = (rig.size(length) for length in shape)
+    x = rig.random(torch.bfloat16, m, k)
+    weights = rig.random(torch.bfloat16, 2 * n, k) * k**-0.5
     gate, up = weights[:n], weights[n:]
     peers = {
         "two cuBLAS + compile": compiled(lambda rows: _gate(rows @ gate.T, rows @ up.T), x),
@@ -69,11 +69,11 @@ def gated(session: Session, shape: tuple[int, int, int]) -> Contest:
     )
 
 
-def four_bit(session: Session, shape: tuple[int, int, int]) -> Contest:
-    m, n, k = shape[0], session.size(shape[1]), session.size(shape[2], _QUANTIZED_BLOCK)
-    a = session.random(torch.bfloat16, m, k)
-    codes = torch.randint(-7, 8, (n, k), device=session.torch_device)
-    scales = session.random(torch.float32, n, k // _QUANTIZED_BLOCK).abs()
+def four_bit(rig: Rig, shape: tuple[int, int, int]) -> Contest:
+    m, n, k = shape[0], rig.size(shape[1]), rig.size(shape[2], _QUANTIZED_BLOCK)
+    a = rig.random(torch.bfloat16, m, k)
+    codes = torch.randint(-7, 8, (n, k), device=rig.torch_device)
+    scales = rig.random(torch.float32, n, k // _QUANTIZED_BLOCK).abs()
     packed = ((codes[:, 0::2] & 15) | (codes[:, 1::2] & 15) << 4).to(torch.uint8)
     weights = codes * scales.repeat_interleave(_QUANTIZED_BLOCK, -1)
     narrow = weights.to(torch.bfloat16)
@@ -85,10 +85,10 @@ def four_bit(session: Session, shape: tuple[int, int, int]) -> Contest:
     )
 
 
-def convolution(session: Session) -> Contest:
-    batch, channels, side = session.size(64), session.size(256, 16), session.size(56, 12)
-    x = session.random(torch.bfloat16, batch, side, side, channels).permute(0, 3, 1, 2)
-    w = session.random(torch.bfloat16, channels, 3, 3, channels).permute(0, 3, 1, 2)
+def convolution(rig: Rig) -> Contest:
+    batch, channels, side = rig.size(64), rig.size(256, 16), rig.size(56, 12)
+    x = rig.random(torch.bfloat16, batch, side, side, channels).permute(0, 3, 1, 2)
+    w = rig.random(torch.bfloat16, channels, 3, 3, channels).permute(0, 3, 1, 2)
     return Contest(
         "conv2d",
         {"x": x, "w": w, "y": torch.zeros_like(x), "padding": [1, 1]},

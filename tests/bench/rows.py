@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Union
 
 if TYPE_CHECKING:
-    from .session import Session
+    from .rig import Rig
 
 Tensor = Any
 Call = Callable[[], Any]
@@ -48,7 +48,7 @@ class Figures:
         return self.peers[self.best_peer] / self.ours
 
 
-Measure = Callable[["Session"], Union[Contest, Figures]]
+Measure = Callable[["Rig"], Union[Contest, Figures]]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from .rig import Rig
 from .rows import Contest, Tensor
-from .session import Session
 from .timing import compiled
 
 
@@ -57,12 +57,12 @@ OPERATIONS = {
 }
 
 
-def _along_rows(session: Session, operation: Operation, dtype: Any, shape: tuple[int, int]) -> Contest:
-    rows, length = session.size(session.size(shape[0]), 4), session.size(shape[1])
+def _along_rows(rig: Rig, operation: Operation, dtype: Any, shape: tuple[int, int]) -> Contest:
+    rows, length = rig.size(rig.size(shape[0]), 4), rig.size(shape[1])
     if rows == 1:
-        length = session.size(length)
-    tensors = {"x": session.random(dtype, rows, length)}
-    tensors.update((name, session.random(dtype, length)) for name in operation.vectors)
+        length = rig.size(length)
+    tensors = {"x": rig.random(dtype, rows, length)}
+    tensors.update((name, rig.random(dtype, length)) for name in operation.vectors)
     wide = torch.float64 if dtype == torch.float32 else torch.float32
     return Contest(
         operation.kernel,
@@ -75,27 +75,27 @@ def _tensors_of(contest: Contest) -> list[Tensor]:
     return [value for value in contest.arguments.values() if torch.is_tensor(value)]
 
 
-def beside_pytorch(session: Session, name: str, shape: tuple[int, int]) -> Contest:
+def beside_pytorch(rig: Rig, name: str, shape: tuple[int, int]) -> Contest:
     operation = OPERATIONS[name]
-    contest = _along_rows(session, operation, torch.float32, shape)
+    contest = _along_rows(rig, operation, torch.float32, shape)
     tensors = _tensors_of(contest)
     contest.peers["PyTorch"] = lambda: operation.function(*tensors)
     return contest
 
 
-def beside_compiled(session: Session, name: str, shape: tuple[int, int]) -> Contest:
+def beside_compiled(rig: Rig, name: str, shape: tuple[int, int]) -> Contest:
     operation = OPERATIONS[name]
-    contest = _along_rows(session, operation, operation.dtype, shape)
+    contest = _along_rows(rig, operation, operation.dtype, shape)
     tensors = _tensors_of(contest)
     contest.peers["PyTorch"] = lambda: operation.function(*tensors)
     contest.peers["torch.compile"] = compiled(operation.function, *tensors)
     return contest
 
 
-def beside_copy(session: Session, name: str, shape: tuple[int, int]) -> Contest:
+def beside_copy(rig: Rig, name: str, shape: tuple[int, int]) -> Contest:
     """The copy reads and writes as many bytes in all as the kernel must."""
     operation = OPERATIONS[name]
-    contest = _along_rows(session, operation, operation.dtype, shape)
+    contest = _along_rows(rig, operation, operation.dtype, shape)
     source = contest.arguments["x"].flatten()
     if operation.only_reads:
         source = source[: source.numel() // 2]
@@ -104,10 +104,10 @@ def beside_copy(session: Session, name: str, shape: tuple[int, int]) -> Contest:
     return contest
 
 
-def bicubic(session: Session, images: int, old: tuple[int, int], new: tuple[int, int]) -> Contest:
+def bicubic(rig: Rig, images: int, old: tuple[int, int], new: tuple[int, int]) -> Contest:
     """Shrinking is antialiased."""
-    x = session.random(torch.float32, session.size(images), 3, session.size(old[0]), session.size(old[1]))
-    height, width = (session.size(length) for length in new)
+    x = rig.random(torch.float32, rig.size(images), 3, rig.size(old[0]), rig.size(old[1]))
+    height, width = (rig.size(length) for length in new)
     shrinks = new < old
     options = {"antialias": True, "border": "renormalize", "cubic_a": -0.5} if shrinks else {}
 
@@ -136,10 +136,10 @@ _BLUR = {
 }
 
 
-def blur(session: Session, side: int, radius: int) -> Contest:
+def blur(rig: Rig, side: int, radius: int) -> Contest:
     """A Gaussian as one separable recipe, with no peers."""
-    image = session.random(torch.float32, session.size(side), session.size(side))
-    bell = torch.exp(-2 * ((session.positions(2 * radius + 1) - radius) / radius) ** 2)
+    image = rig.random(torch.float32, rig.size(side), rig.size(side))
+    bell = torch.exp(-2 * ((rig.positions(2 * radius + 1) - radius) / radius) ** 2)
 
     def along_rows(values: Tensor) -> Tensor:
         padded = functional.pad(values, (radius, radius))

@@ -37,7 +37,7 @@ def _row(
     name: str, target: float | None, measure: Callable[..., Any], *arguments: Any, group: str = ""
 ) -> Row:
     is_contest = typing.get_type_hints(measure)["return"] is Contest
-    return Row(name, target, lambda session: measure(session, *arguments), group, is_contest)
+    return Row(name, target, lambda rig: measure(rig, *arguments), group, is_contest)
 
 
 def _by(shape: tuple[int, ...]) -> str:
@@ -106,12 +106,12 @@ def _attention_rows() -> Iterator[Row]:
         return Row(
             f"attention {_by(shape)}, {name}",
             target,
-            lambda session: attention.beside_flex(session, torch.bfloat16, shape, make(session)),
+            lambda rig: attention.beside_flex(rig, torch.bfloat16, shape, make(rig)),
         )
 
-    yield beside_flex("window 1024", 1.5, lambda session: attention.window(session.size(1024)))
-    yield beside_flex("documents", 1.5, lambda session: attention.documents(session, session.size(shape[2])))
-    yield beside_flex("ALiBi", 1.5, lambda session: attention.alibi(session, session.size(shape[1], 2)))
+    yield beside_flex("window 1024", 1.5, lambda rig: attention.window(rig.size(1024)))
+    yield beside_flex("documents", 1.5, lambda rig: attention.documents(rig, rig.size(shape[2])))
+    yield beside_flex("ALiBi", 1.5, lambda rig: attention.alibi(rig, rig.size(shape[1], 2)))
     yield beside_flex("soft cap", 2.5, lambda _: attention.SOFT_CAP)
     yield _row("one query, 32x32 heads, 8192 keys, dense", 0.9, attention.one_query, False)
     yield _row("one query, 32x32 heads, 8192 keys, paged", 0.9, attention.one_query, True)

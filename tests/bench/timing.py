@@ -13,8 +13,8 @@ from typing import Any
 import cubek
 import torch
 
+from .rig import Rig
 from .rows import Call, Contest, Failure, Figures, Tensor
-from .session import Session
 
 # bf16 keeps 8 bits: this leaves room for the output's rounding and for that of attention's probabilities.
 _TOLERANCES = {torch.bfloat16: 2**-6, torch.float32: 1e-4}
@@ -76,11 +76,11 @@ def busy_cores() -> float:
     return (busy_seconds() - start) / _REST_SECONDS
 
 
-def time_by_turns(session: Session, calls: dict[str, Call]) -> dict[str, float]:
+def time_by_turns(rig: Rig, calls: dict[str, Call]) -> dict[str, float]:
     """Each call's median. Taking turns spreads any drift of the machine over all of them."""
-    round_seconds = _GPU_ROUND_SECONDS if session.has_gpu else _CPU_ROUND_SECONDS
+    round_seconds = _GPU_ROUND_SECONDS if rig.has_gpu else _CPU_ROUND_SECONDS
     samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(1 if session.settings.is_dry_run else _ROUNDS):
+    for _ in range(1 if rig.settings.is_dry_run else _ROUNDS):
         for name, call in calls.items():
             _wait_until_idle()
             deadline = time.perf_counter() + round_seconds
@@ -92,24 +92,24 @@ def time_by_turns(session: Session, calls: dict[str, Call]) -> dict[str, float]:
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def race(session: Session, ours: Call, peers: dict[str, Call], repeats: int = 1) -> Figures:
+def race(rig: Rig, ours: Call, peers: dict[str, Call], repeats: int = 1) -> Figures:
     """`repeats` is how many times each call does the work."""
-    medians = time_by_turns(session, {"cubekd": ours, **peers})
+    medians = time_by_turns(rig, {"cubekd": ours, **peers})
     return Figures(medians["cubekd"] / repeats, {name: medians[name] / repeats for name in peers})
 
 
-def prepare_checked(session: Session, contest: Contest, expected: Tensor) -> cubek.Launch:
+def prepare_checked(rig: Rig, contest: Contest, expected: Tensor) -> cubek.Launch:
     """A launch into outputs that exist, whose answer has been checked."""
-    kernel = session.connection.kernel(contest.kernel)
-    arguments = session.upload_all(contest.arguments)
+    kernel = rig.connection.kernel(contest.kernel)
+    arguments = rig.upload_all(contest.arguments)
     if contest.is_tuned:
         kernel.tune(**arguments)
     for name, output in kernel.run(**arguments).outputs.items():
         # Zeros, so that what is checked is what the timed launch wrote.
         if name not in arguments:
-            arguments[name] = session.connection.zeros(output.shape, output.dtype)
+            arguments[name] = rig.connection.zeros(output.shape, output.dtype)
     launch = kernel.prepare(**arguments)
-    check(contest.sample(session.download(launch())), expected)
+    check(contest.sample(rig.download(launch())), expected)
     return launch
 
 
@@ -128,12 +128,12 @@ def _working_peers(contest: Contest, expected: Tensor) -> dict[str, Call]:
     return working
 
 
-def _as_graph(session: Session, call: Call, repeats: int) -> Call:
+def _as_graph(rig: Rig, call: Call, repeats: int) -> Call:
     def repeat() -> None:
         for _ in range(repeats):
             call()
 
-    if not session.has_gpu:
+    if not rig.has_gpu:
         return repeat
     # PyTorch asks for a few calls on a side stream before a capture.
     torch.cuda.synchronize()
@@ -152,24 +152,24 @@ def _as_graph(session: Session, call: Call, repeats: int) -> Call:
     return replay
 
 
-def _race_replays(session: Session, launch: cubek.Launch, peers: dict[str, Call]) -> Figures:
+def _race_replays(rig: Rig, launch: cubek.Launch, peers: dict[str, Call]) -> Figures:
     """A GPU's short kernels would show only Python's speed, so each side replays a recording of many."""
     repeats = max(2, min(round(_GPU_ROUND_SECONDS / 2 / seconds_of(launch)), _MOST_REPLAYED))
-    with session.connection.record() as recording:
+    with rig.connection.record() as recording:
         for _ in range(repeats):
             launch()
-    graphs = {name: _as_graph(session, call, repeats) for name, call in peers.items()}
-    return race(session, recording.replay, graphs, repeats)
+    graphs = {name: _as_graph(rig, call, repeats) for name, call in peers.items()}
+    return race(rig, recording.replay, graphs, repeats)
 
 
-def hold_contest(session: Session, contest: Contest) -> Figures:
+def hold_contest(rig: Rig, contest: Contest) -> Figures:
     expected = contest.expected()
-    launch = prepare_checked(session, contest, expected)
+    launch = prepare_checked(rig, contest, expected)
     peers = _working_peers(contest, expected)
     del expected
-    if session.settings.device == "cpu":
-        return race(session, launch, peers)
-    return _race_replays(session, launch, peers)
+    if rig.settings.device == "cpu":
+        return race(rig, launch, peers)
+    return _race_replays(rig, launch, peers)
 
 
 def compiled(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Call:

@@ -35,7 +35,7 @@ typedef struct {
     unsigned int seed;
     int64_t unclaimed_descriptors;
     bool has_lost_place;
-} session;
+} conversation;
 
 static _Noreturn void fail(const char *condition, int line)
 {
@@ -103,7 +103,7 @@ static void read_request(const cJSON *request, ck_bytes payload)
         read_tensor(ck_json_get(envelope.params, "tensor"), payload);
 }
 
-static void judge_message(session *self, const ck_message *message)
+static void judge_message(conversation *self, const ck_message *message)
 {
     REQUIRE(!self->has_lost_place);
     if (message->has_failed)
@@ -139,7 +139,7 @@ static void judge_message(session *self, const ck_message *message)
 
 static void receive_messages(ck_task *task)
 {
-    session *self = CK_CONTAINER(task, session, task);
+    conversation *self = CK_CONTAINER(task, conversation, task);
     for (ck_message *message; (message = ck_intake_next(&self->intake, self->stream, false));) {
         judge_message(self, message);
         ck_message_unreference(message);
@@ -149,7 +149,7 @@ static void receive_messages(ck_task *task)
         uv_stop(uv_default_loop());
 }
 
-static void send_piece(session *self)
+static void send_piece(conversation *self)
 {
     if (self->client < 0)
         return;
@@ -204,7 +204,7 @@ static int count_descriptors(void)
     return count;
 }
 
-static void converse(session *self)
+static void converse(conversation *self)
 {
     int sockets[2];
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, sockets) == 0);
@@ -228,7 +228,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 
     CK_AUTO(ck_text) sent = {0};
     ck_user user = {0};
-    session self = {.task.run = receive_messages, .intake = {.user = &user, .task = &self.task}};
+    conversation self = {.task.run = receive_messages, .intake = {.user = &user, .task = &self.task}};
     expand(data, bytes, &sent, &self.seed);
     self.unsent = self.unseen = (ck_bytes){ck_text_string(&sent), sent.length};
     self.most_piece_bytes = 1 + 2 * sent.length / (1 + self.seed % MOST_PIECES);

@@ -39,7 +39,7 @@ class Settings:
     is_dry_run: bool
 
 
-class Session:
+class Rig:
     """One connection to a daemon of its own."""
 
     def __init__(self, settings: Settings, socket_path: Path, connection: cubek.Connection) -> None:
@@ -106,8 +106,8 @@ def _connect(daemon: subprocess.Popen[bytes], path: Path, log: Path, device: str
 
 
 @contextlib.contextmanager
-def open_session(settings: Settings, cache_name: str = "cache") -> Iterator[Session]:
-    """Sessions that name the same cache share its file."""
+def open_rig(settings: Settings, cache_name: str = "cache") -> Iterator[Rig]:
+    """Rigs that name the same cache share its file."""
     folder = Path(tempfile.mkdtemp(dir=settings.folder))
     path, log = folder / "socket", folder / "log"
     command = [str(settings.program), "--socket", str(path), "--cache", str(settings.folder / cache_name)]
@@ -116,6 +116,6 @@ def open_session(settings: Settings, cache_name: str = "cache") -> Iterator[Sess
     with log.open("wb") as errors, subprocess.Popen(command, stderr=errors) as daemon:
         try:
             with _connect(daemon, path, log, settings.device) as connection:
-                yield Session(settings, path, connection)
+                yield Rig(settings, path, connection)
         finally:
             daemon.terminate()
