@@ -196,7 +196,7 @@ term product(draft *kernel, ck_dtype type, ck_axes allowed, const draft_axis *ov
 }
 
 /* A filter of two axes that slides along two others, or as many as there are. */
-static term separable(draft *kernel, ck_axes allowed, const draft_axis *const taps[2])
+term separable(draft *kernel, ck_axes allowed, const draft_axis *const taps[2])
 {
     int bits = 0;
     term factors[2];

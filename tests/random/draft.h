@@ -18,6 +18,7 @@ typedef enum {
     STYLE_RAGGED, /* odd sizes, tiles and strides */
     STYLE_ROWS,   /* a long aligned axis, for vector accesses and plane operations */
     STYLE_PINNED, /* small tiles in one plane, and a variable with a named layout */
+    STYLE_FILTER, /* a separable filter that slides over two axes */
     STYLE_PRODUCT /* aligned matrices, for the matrix instructions and their loaders */
 } draft_style;
 
@@ -170,6 +171,7 @@ term rounded_expression(draft *kernel, ck_axes allowed);
 /* across.c: operations over an axis. Where one cannot be written, a load stands in for it. */
 
 term across(draft *kernel, ck_dtype type, ck_axes allowed, int depth);
+term separable(draft *kernel, ck_axes allowed, const draft_axis *const taps[2]);
 term reduction(draft *kernel, ck_dtype type, ck_axes allowed, const draft_axis *over, int depth);
 term product(draft *kernel, ck_dtype type, ck_axes allowed, const draft_axis *over, int depth);
 

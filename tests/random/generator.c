@@ -16,6 +16,8 @@ static int draw_extent(draft *kernel, int number)
         return number == 3 ? ONE_OF(kernel, int, 2, 3, 16, 32, 64) : 2;
     if (kernel->style == STYLE_PINNED && number < 2)
         return roll_between(kernel, 2, 24);
+    if (kernel->style == STYLE_FILTER)
+        return number < 2 ? roll_between(kernel, 7, 40) : roll_between(kernel, 2, 7);
     if (kernel->style == STYLE_ROWS && number == kernel->axis_count - 1)
         return ONE_OF(kernel, int, 32, 64, 96, 128, 200, 256, 520, 1000, 1024);
     if (chance(kernel, 2))
@@ -33,6 +35,8 @@ static void draw_axes(draft *kernel)
                                                         : ONE_OF(kernel, int, 1, 2, 2, 3, 3, 3, 4, 5);
     if (kernel->style == STYLE_PINNED)
         kernel->axis_count = roll_between(kernel, 2, 3);
+    if (kernel->style == STYLE_FILTER)
+        kernel->axis_count = 4;
     int64_t points = 1;
     bool has_star = false;
     for (int at = kernel->axis_count - 1; at >= 0; at--) {
@@ -74,6 +78,8 @@ static ck_axis_role draw_role(draft *kernel, int number)
     }
     if (kernel->style == STYLE_PINNED && number < 2)
         return ONE_OF(kernel, ck_axis_role, CK_AXIS_GRID, CK_AXIS_GRID, CK_AXIS_WHOLE);
+    if (kernel->style == STYLE_FILTER)
+        return number < 2 ? CK_AXIS_GRID : CK_AXIS_WHOLE;
     if (number == 0 && chance(kernel, 80))
         return CK_AXIS_GRID;
     return ONE_OF(kernel, ck_axis_role, CK_AXIS_GRID, CK_AXIS_LOOP, CK_AXIS_WHOLE);
@@ -186,6 +192,8 @@ ck_random_kernel ck_random_kernel_make(ck_arena *arena, uint64_t seed, int plane
     kernel->plane_dim = plane_dim;
     kernel->style = ONE_OF(kernel, draft_style, STYLE_RAGGED, STYLE_RAGGED, STYLE_RAGGED, STYLE_RAGGED,
                            STYLE_ROWS, STYLE_PINNED, STYLE_PRODUCT, STYLE_PRODUCT);
+    if (chance(kernel, 6))
+        kernel->style = STYLE_FILTER;
     kernel->tiling =
         chance(kernel, 70) ? TILES_STATED : ONE_OF(kernel, draft_tiling, TILES_OVERLAID, TILES_PICKED);
     kernel->has_specials = chance(kernel, 20);

@@ -265,6 +265,11 @@ const char *write_body(draft *kernel)
 {
     CK_AUTO(ck_text) block = {0};
     draft_axis *loop = closed_loop_axis(kernel);
+    if (kernel->style == STYLE_FILTER) {
+        const draft_axis *taps[2] = {&kernel->axes[2], &kernel->axes[3]};
+        term filtered = separable(kernel, kernel->axes[0].bit | kernel->axes[1].bit, taps);
+        ck_text_format(&block, ", %s", store(kernel, filtered, false));
+    }
     if (kernel->style == STYLE_PINNED)
         declare(kernel, &block, any_type(kernel), kernel->axes[0].bit | kernel->axes[1].bit);
     if (kernel->style == STYLE_PRODUCT && loop) {
