@@ -33,7 +33,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 # The daemon runs cc for CPU kernels and c++ for the simulator's. GPU libraries are opened if they are there.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
-  "gcc, libc6-dev, init-system-helpers, systemd | systemd-standalone-sysusers | systemd-sysusers")
+  "gcc, libc6-dev, init-system-helpers (>= 1.52), systemd | systemd-standalone-sysusers | systemd-sysusers")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS g++)
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA debian/*)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
