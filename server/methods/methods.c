@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define AS_ROW(id) &ck_method_##id,
+#define AS_ROW(id) &ck_method_##id
 static const ck_method *const methods[] = {CK_METHODS(AS_ROW)};
 
 const ck_method *ck_method_find(const char *name, ck_error *error)
