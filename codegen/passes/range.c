@@ -1,5 +1,7 @@
 #include "codegen/passes/range.h"
 
+#include <assert.h>
+
 /* Holds any sum or product of two i64 values. */
 typedef __int128 wide;
 
@@ -67,6 +69,7 @@ static wide apply(ck_op op, wide a, wide b)
     case CK_OP_MULTIPLY:
         return a * b;
     case CK_OP_SHIFT_LEFT:
+        assert(b >= 0);
         return a * ((wide)1 << b);
     case CK_OP_SHIFT_RIGHT:
         return a >> least(b, 64);

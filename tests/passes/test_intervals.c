@@ -144,7 +144,7 @@ static void test_a_pinned_mask_is_seen_through(void **state)
 
 /* ---- Random conditions */
 
-#define PICK(list) (list)[rand() % (int)CK_LENGTH(list)]
+#define PICK(list) (list)[lrand48() % CK_LENGTH(list)]
 
 static const char *random_condition(ck_arena *arena, int depth);
 
@@ -162,20 +162,22 @@ static const char *random_number(ck_arena *arena, const char *type, int depth)
         return ck_arena_format(arena, "%s(%s)", type, PICK(leaves));
 
     const char *a = random_number(arena, type, depth - 1);
-    const char *b = random_number(arena, type, rand() % depth);
-    switch (rand() % 8) {
+    const char *b = random_number(arena, type, lrand48() % depth);
+    switch (lrand48() % 8) {
     case 0:
         return ck_arena_format(arena, "%s(%s)", type, random_number(arena, PICK(types), depth - 1));
     case 1:
-        return ck_arena_format(arena, "%s(%s)", rand() % 2 ? "abs" : "-", a);
+        return ck_arena_format(arena, "%s(%s)", lrand48() % 2 ? "abs" : "-", a);
     case 2:
         return ck_arena_format(arena, "(%s if %s else %s)", a, random_condition(arena, depth - 1), b);
     case 3:
-        return ck_arena_format(arena, "%s(%s, %s)", is_float ? functions[rand() % 2] : PICK(functions), a, b);
+        return ck_arena_format(arena, "%s(%s, %s)", is_float ? functions[lrand48() % 2] : PICK(functions), a,
+                               b);
     case 4:
         return is_float ? ck_arena_format(arena, "floor(%s / %s)", a, b) : ck_arena_format(arena, "(~%s)", a);
     default:
-        return ck_arena_format(arena, "(%s %s %s)", a, is_float ? operators[rand() % 3] : PICK(operators), b);
+        return ck_arena_format(arena, "(%s %s %s)", a, is_float ? operators[lrand48() % 3] : PICK(operators),
+                               b);
     }
 }
 
@@ -184,7 +186,7 @@ static const char *random_condition(ck_arena *arena, int depth)
     static const char *const types[] = {"i64", "i64", "i64", "i32", "i8", "u8", "u64", "f64"};
     static const char *const comparisons[] = {"<", "<=", "==", "!=", ">"};
     static const char *const joins[] = {"and", "or", "and not", "!="};
-    if (depth > 0 && rand() % 4 == 0) {
+    if (depth > 0 && lrand48() % 4 == 0) {
         const char *a = random_condition(arena, depth - 1);
         const char *b = random_condition(arena, depth - 1);
         return ck_arena_format(arena, "(%s %s %s)", a, PICK(joins), b);
@@ -200,7 +202,7 @@ static void test_random_conditions(void **state)
     (void)state;
     for (int seed = 1; seed <= RANDOM_CONDITIONS; seed++) {
         CK_AUTO(ck_trial) trial = {0};
-        srand((unsigned)seed);
+        srand48(seed);
         check_sound(&trial, random_condition(&trial.arena, 1 + seed % 3));
     }
 }

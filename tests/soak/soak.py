@@ -102,7 +102,7 @@ def soak(options: argparse.Namespace) -> None:
     settings += ["--simulate", options.simulate] if options.simulate else []
     draw = random.Random(options.seed)
     total: collections.Counter[str] = collections.Counter()
-    holdings = []
+    holdings: list[Holdings] = []
     with private_daemon(options.daemon, *settings) as daemon:
         with contextlib.closing(daemon.connect()) as connection:
             connection.call("put", {"tensor": WEIGHTS.as_data(), "name": "weights", "device": "cpu"})
