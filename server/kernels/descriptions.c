@@ -42,7 +42,7 @@ static const char *name_of(const cJSON *kernel)
         if (cJSON_IsString(candidates[at]))
             return candidates[at]->valuestring;
     }
-    return "";
+    return "(unnamed)";
 }
 
 ck_known_description *ck_descriptions_parse(const cJSON *kernel, const char *text, ck_error *error)
