@@ -16,12 +16,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import SHIFT, Daemon, Failure, Json, Request, private_daemon, require
+from harness import SHIFT, TRIMMING_SECONDS, Daemon, Failure, Json, Request, private_daemon, require
 
 _MOST_IDLE_BYTES = 20 * 10**6
 _IDLE_SECONDS = 10
-_TRIMMING_SECONDS = 15  # a quiet daemon has given its heap back by then
-_WORKER_SECONDS = 60  # and it keeps an idle worker this long
+_WORKER_SECONDS = 60  # the daemon keeps an idle worker this long
 _GROWTH = 10
 _MOST_COST_GROWTH = 20
 _TRIES = 5
@@ -111,7 +110,7 @@ def report_growth(daemon: Daemon) -> list[str]:
 
 
 def report_idle(daemon: Daemon, when: str) -> list[str]:
-    time.sleep(_TRIMMING_SECONDS)
+    time.sleep(TRIMMING_SECONDS)
     seconds, wakeups = daemon.cpu_seconds(), daemon.wakeups()
     time.sleep(_IDLE_SECONDS)
     seconds, wakeups = daemon.cpu_seconds() - seconds, daemon.wakeups() - wakeups

@@ -17,6 +17,7 @@ Json = dict[str, Any]
 
 # Only so that a daemon that hangs fails the run.
 PATIENCE_SECONDS = 300
+TRIMMING_SECONDS = 15  # a quiet daemon has given its free heap back by then
 
 SHIFT: Json = {
     "inputs": {"x": "i32[N]", "by": "i32"},

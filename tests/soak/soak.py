@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from episodes import WEIGHTS, Client, Episode, kill_worker, new_kernel, play
-from harness import PATIENCE_SECONDS, Daemon, Failure, private_daemon, require
+from harness import PATIENCE_SECONDS, TRIMMING_SECONDS, Daemon, Failure, private_daemon, require
 
 _MEGABYTE = 10**6
 _MOST_GROWTH_MB = 2
@@ -28,6 +28,7 @@ _SMALL_CACHES = ["kernel_memory_bytes=256K", "description_memory_bytes=256K", "l
 
 @dataclass
 class Holdings:
+    busy_bytes: int
     resident_bytes: int
     descriptors: int
 
@@ -69,7 +70,7 @@ def play_round(daemon: Daemon, options: argparse.Namespace, draw: random.Random)
     return sum((client.tally for client in clients), collections.Counter())
 
 
-def measure_at_rest(daemon: Daemon, earlier: list[Holdings]) -> Holdings:
+def count_descriptors_at_rest(daemon: Daemon, earlier: list[Holdings]) -> int:
     """Waits until the daemon holds only the one named buffer, and no more descriptors than it has before."""
     at_rest = {"connections": 1, "queued_jobs": 0, "queued_compiles": 0, "buffers": 1}
     most_descriptors = earlier[0].descriptors if earlier else sys.maxsize
@@ -81,10 +82,19 @@ def measure_at_rest(daemon: Daemon, earlier: list[Holdings]) -> Holdings:
             # Each worker has a socket, and they come and go.
             descriptors = daemon.descriptor_count() - len(stats["workers"])
             if at_rest.items() <= stats.items() and descriptors <= most_descriptors:
-                return Holdings(daemon.resident_bytes(), descriptors)
+                return descriptors
             require(
                 time.monotonic() < deadline, f"with no client it has {descriptors} descriptors and {stats}"
             )
+
+
+def measure(daemon: Daemon, earlier: list[Holdings], waits_for_trim: bool) -> Holdings:
+    """Until the heap is trimmed its size is that of the busiest moment so far, which says little of leaks."""
+    descriptors = count_descriptors_at_rest(daemon, earlier)
+    busy_bytes = daemon.resident_bytes()
+    if waits_for_trim:
+        time.sleep(TRIMMING_SECONDS)
+    return Holdings(busy_bytes, daemon.resident_bytes(), descriptors)
 
 
 def judge(total: collections.Counter[str], holdings: list[Holdings], allows_growth: bool) -> None:
@@ -106,13 +116,13 @@ def soak(options: argparse.Namespace) -> None:
     with private_daemon(options.daemon, *settings) as daemon:
         with contextlib.closing(daemon.connect()) as connection:
             connection.call("put", {"tensor": WEIGHTS.as_data(), "name": "weights", "device": "cpu"})
-        print("  requests  resident MB  descriptors")
+        print("  requests  MB at once  MB at rest  descriptors")
         for _ in range(options.rounds):
             total += play_round(daemon, options, draw)
-            held = measure_at_rest(daemon, holdings)
+            held = measure(daemon, holdings, waits_for_trim=not options.allow_growth)
             holdings.append(held)
-            megabytes = held.resident_bytes / _MEGABYTE
-            print(f"{total['requests']:10}{megabytes:13.1f}{held.descriptors:13}", flush=True)
+            megabytes = f"{held.busy_bytes / _MEGABYTE:12.1f}{held.resident_bytes / _MEGABYTE:12.1f}"
+            print(f"{total['requests']:10}{megabytes}{held.descriptors:13}", flush=True)
     for name, count in sorted(total.items()):
         print(f"{count:10}  {name}")
     judge(total, holdings, options.allow_growth)
