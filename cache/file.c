@@ -102,6 +102,8 @@ static bool take_up(ck_cache *cache)
         set_problem(cache, "a newer cubekd wrote this file");
         return false;
     }
+    /* In KiB. The daemon keeps the artifacts in use, so only the pages of indexes are read twice. */
+    ck_cache_execute(cache, "PRAGMA cache_size = -256");
     bool is_writable = sqlite3_db_readonly(cache->database, "main") == 0;
     if (is_writable && !tables)
         ck_cache_execute(cache, "PRAGMA auto_vacuum = FULL");
