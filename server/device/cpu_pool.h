@@ -1,4 +1,5 @@
-/* The threads of the CPU device. One thread at a time calls these, and takes its share of the work. */
+/* The threads of the CPU device. One thread at a time calls these, and takes its share of the work.
+ * A forked child may go on using a pool, which starts new threads there. */
 #pragma once
 
 #include "base/error.h"

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -35,11 +36,12 @@ static void visit(const uint64_t *parameters, int64_t first, int64_t end, void *
     chunks_elsewhere += !pthread_equal(pthread_self(), caller);
 }
 
-static void run_once_each(ck_cpu_pool *pool, int cubes, int64_t cycles, uint64_t workspace_bytes)
+static void run_each(ck_cpu_pool *pool, ck_cpu_entry *entry, int cubes, int64_t cycles,
+                     uint64_t workspace_bytes)
 {
     ck_error error;
     caller = pthread_self();
-    assert_true(ck_cpu_pool_run(pool, &(ck_cpu_job){visit, &workspace_bytes, cubes, cycles, workspace_bytes},
+    assert_true(ck_cpu_pool_run(pool, &(ck_cpu_job){entry, &workspace_bytes, cubes, cycles, workspace_bytes},
                                 &error));
     for (int cube = 0; cube < MOST_CUBES; cube++)
         assert_int_equal(atomic_exchange(&visits[cube], 0), cube < cubes);
@@ -51,8 +53,8 @@ static void test_every_cube_runs_once(void **state)
     (void)state;
     ck_cpu_pool *pool = ck_cpu_pool_create(5);
     for (int round = 0; round < 500; round++)
-        run_once_each(pool, round * 37 % MOST_CUBES, round % 3 ? INT64_MAX : 100000,
-                      WORKSPACE_BYTES + 64 * round);
+        run_each(pool, visit, round * 37 % MOST_CUBES, round % 3 ? INT64_MAX : 100000,
+                 WORKSPACE_BYTES + 64 * round);
     ck_cpu_pool_destroy(pool);
 }
 
@@ -60,10 +62,10 @@ static void test_small_jobs_stay_on_the_caller(void **state)
 {
     (void)state;
     ck_cpu_pool *pool = ck_cpu_pool_create(4);
-    run_once_each(pool, MOST_CUBES, INT64_MAX, WORKSPACE_BYTES);
+    run_each(pool, visit, MOST_CUBES, INT64_MAX, WORKSPACE_BYTES);
     chunks_elsewhere = 0;
     for (int round = 0; round < 100; round++)
-        run_once_each(pool, MOST_CUBES, 5000, WORKSPACE_BYTES);
+        run_each(pool, visit, MOST_CUBES, 5000, WORKSPACE_BYTES);
     assert_int_equal(chunks_elsewhere, 0);
     ck_cpu_pool_destroy(pool);
 }
@@ -90,6 +92,44 @@ static void test_large_jobs_use_every_thread_at_once(void **state)
         usleep(2000); /* so that the next round finds them asleep */
     }
     assert_int_equal(faults, 0);
+    ck_cpu_pool_destroy(pool);
+}
+
+static void dawdle(const uint64_t *parameters, int64_t first, int64_t end, void *workspace)
+{
+    if (!pthread_equal(pthread_self(), caller))
+        usleep(500);
+    visit(parameters, first, end, workspace);
+}
+
+static void test_the_caller_sleeps_until_a_slow_chunk_is_done(void **state)
+{
+    (void)state;
+    ck_cpu_pool *pool = ck_cpu_pool_create(3);
+    chunks_elsewhere = 0;
+    while (chunks_elsewhere < 20)
+        run_each(pool, dawdle, MOST_CUBES, INT64_MAX, WORKSPACE_BYTES);
+    ck_cpu_pool_destroy(pool);
+}
+
+/* The child has none of the pool's threads, and a job of one cube for each of them cannot end without. */
+static void test_a_forked_child_gets_threads_of_its_own(void **state)
+{
+    (void)state;
+    ck_error error;
+    const uint64_t threads = 3;
+    ck_cpu_pool *pool = ck_cpu_pool_create((int)threads);
+    run_each(pool, visit, MOST_CUBES, INT64_MAX, WORKSPACE_BYTES);
+    usleep(20000); /* a sanitizer's own locks do not survive a fork while a thread is starting */
+    pid_t child = fork();
+    if (child == 0) {
+        ck_cpu_pool_run(pool, &(ck_cpu_job){meet, &threads, (int64_t)threads, INT64_MAX, 0}, &error);
+        ck_cpu_pool_destroy(pool);
+        _exit(faults || visits[0] != (int)threads);
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
     ck_cpu_pool_destroy(pool);
 }
 
@@ -230,6 +270,8 @@ int main(void)
         cmocka_unit_test(test_every_cube_runs_once),
         cmocka_unit_test(test_small_jobs_stay_on_the_caller),
         cmocka_unit_test(test_large_jobs_use_every_thread_at_once),
+        cmocka_unit_test(test_the_caller_sleeps_until_a_slow_chunk_is_done),
+        cmocka_unit_test(test_a_forked_child_gets_threads_of_its_own),
         cmocka_unit_test(test_a_slab_outlives_its_maker),
         cmocka_unit_test(test_large_moves_touch_just_their_bytes),
         cmocka_unit_test(test_huge_pages_keep_the_neighbours),
