@@ -1,5 +1,7 @@
 /* The host's processors as a device. Slabs are memfds, modules are shared objects, and every call has done
  * its work when it returns. */
+#include "server/device/cpu.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +16,6 @@
 #include "codegen/cpu/launch.h"
 #include "server/device/cpu_pages.h"
 #include "server/device/cpu_pool.h"
-#include "server/device/device.h"
 #include "server/vendor/shared_object.h"
 
 enum {
@@ -133,6 +134,11 @@ static bool zero(ck_device *device, uint64_t to, uint64_t bytes, ck_error *error
     return copy(device, to, 0, bytes, error);
 }
 
+static bool zero_borrowed(ck_device *device, uint64_t to, uint64_t bytes, ck_error *error)
+{
+    return move(device, to, 0, bytes, error);
+}
+
 static void module_unload(ck_device *device, ck_module *module)
 {
     (void)device;
@@ -249,6 +255,17 @@ static const ck_device_calls calls = {
     .close = close_device,
 };
 
+static const ck_device_calls borrowed_calls = {
+    .zero = zero_borrowed,
+    .module_load = module_load,
+    .module_unload = module_unload,
+    .launch = launch,
+    .synchronize = synchronize,
+    .timer_start = timer_start,
+    .timer_stop = timer_stop,
+    .close = close_device,
+};
+
 static int usable_cores(void)
 {
     cpu_set_t allowed;
@@ -270,9 +287,8 @@ static void read_model_name(ck_device_info *info)
     fclose(file);
 }
 
-ck_device *ck_cpu_device_open(ck_error *error)
+static ck_device *open_device(const ck_device_calls *its_calls, int cores, ck_error *error)
 {
-    int cores = usable_cores();
     cpu_device *cpu = calloc(1, sizeof *cpu);
     ck_cpu_pool *pool = cpu ? ck_cpu_pool_create(cores) : NULL;
     if (!pool) {
@@ -281,7 +297,7 @@ ck_device *ck_cpu_device_open(ck_error *error)
         return NULL;
     }
     cpu->pool = pool;
-    cpu->device.calls = &calls;
+    cpu->device.calls = its_calls;
     cpu->device.info = (ck_device_info){
         .id = "cpu",
         .name = "CPU",
@@ -292,4 +308,15 @@ ck_device *ck_cpu_device_open(ck_error *error)
     };
     read_model_name(&cpu->device.info);
     return &cpu->device;
+}
+
+ck_device *ck_cpu_device_open(ck_error *error)
+{
+    return open_device(&calls, usable_cores(), error);
+}
+
+ck_device *ck_cpu_device_borrow(int threads, ck_error *error)
+{
+    int cores = usable_cores();
+    return open_device(&borrowed_calls, threads > 0 && threads < cores ? threads : cores, error);
 }

@@ -6,13 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cmocka.h>
 
+#include "server/device/cpu.h"
 #include "server/device/cpu_pool.h"
-#include "server/device/device.h"
 #include "tests/support/harness.h"
 
 enum {
@@ -222,6 +223,24 @@ static void test_huge_pages_keep_the_neighbours(void **state)
     calls->slab_release(device, &slab);
 }
 
+static void test_a_borrowed_device_stays_within_the_bytes_named(void **state)
+{
+    (void)state;
+    const size_t bytes = (size_t)3 * CK_SLAB_GRAIN_BYTES;
+    char *room = mmap(NULL, 3 * bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *start = room + bytes + getpagesize();
+    assert_int_equal(mprotect(start, bytes, PROT_READ | PROT_WRITE), 0);
+    start[0] = 1;
+    ck_error error;
+    ck_device *device = ck_cpu_device_borrow(1, &error);
+    assert_int_equal(device->info.cores, 1);
+    assert_null(device->calls->permit);
+    assert_true(device->calls->zero(device, (uintptr_t)start, bytes, &error));
+    assert_int_equal(start[0], 0);
+    device->calls->close(device);
+    munmap(room, 3 * bytes);
+}
+
 static ck_module *load_constant_kernel(ck_device *device, ck_trial *trial, int value)
 {
     const char *params = ck_arena_format(
@@ -275,6 +294,7 @@ int main(void)
         cmocka_unit_test(test_a_slab_outlives_its_maker),
         cmocka_unit_test(test_large_moves_touch_just_their_bytes),
         cmocka_unit_test(test_huge_pages_keep_the_neighbours),
+        cmocka_unit_test(test_a_borrowed_device_stays_within_the_bytes_named),
         cmocka_unit_test(test_modules_are_never_mistaken_for_each_other),
     };
     return cmocka_run_group_tests(tests, open_device, close_device);

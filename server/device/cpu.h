@@ -1,0 +1,8 @@
+/* The host's processors as a device inside a client's process. */
+#pragma once
+
+#include "server/device/device.h"
+
+/* For memory that is the caller's own. It has no slabs, no transfers and no `permit`, and `zero` touches only
+ * the bytes named. It has at most `threads` threads, and for 0 as many as the process may use. */
+ck_device *ck_cpu_device_borrow(int threads, ck_error *error);
