@@ -22,6 +22,8 @@ typedef struct {
     const ck_matrix_instruction *matrices;
     bool has_async_copy; /* cp.async */
     bool has_bulk_copy;  /* TMA */
+    bool widens_fp8;     /* its mma.sync of fp8 is made of conversions to f16, in registers */
+    uint32_t features;   /* of a processor, as in processor.h; none in ck_targets */
     uint32_t without;    /* the fast paths that are turned off; none in ck_targets */
 } ck_target;
 

@@ -1,14 +1,18 @@
 #include "codegen/ir/validate.h"
-#include "codegen/passes/passes.h"
+#include "codegen/passes/support.h"
 
 static const struct {
     const char *name;
     void (*run)(ck_pass *pass);
 } steps[] = {
-    {"expand", ck_pass_expand},         {"simplify", ck_pass_simplify},
-    {"intervals", ck_pass_intervals},   {"simplifying the intervals", ck_pass_simplify},
+    {"expand", ck_pass_expand},
+    {"simplify", ck_pass_simplify},
+    {"taking scales out of dots", ck_pass_scales},
+    {"intervals", ck_pass_intervals},
+    {"simplifying the intervals", ck_pass_simplify},
     {"accumulate", ck_pass_accumulate}, /* after simplify, which merges the nodes that it matches */
-    {"hoist", ck_pass_hoist},           {"ranges", ck_pass_ranges},
+    {"hoist", ck_pass_hoist},
+    {"ranges", ck_pass_ranges},
 };
 
 bool ck_passes_run(ck_pass *pass, ck_error *error)

@@ -33,6 +33,9 @@ ck_node *ck_apply_identities(ck_pass *pass, ck_node *node);
 /* The chain of DOTs that a SEPARABLE comes to, built before it. Needs ranges. */
 ck_node *ck_expand_separable(ck_pass *pass, ck_node *node);
 
+/* Takes block scales out of the dots whose codes a matrix instruction can then multiply. */
+void ck_pass_scales(ck_pass *pass);
+
 /* What an ORDER comes to, built before it. */
 ck_node *ck_expand_order(ck_pass *pass, ck_node *node);
 
