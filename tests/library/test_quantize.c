@@ -11,6 +11,11 @@
 #define CALL(kernel, ...) "{\"kernel\": \"" #kernel "\", \"comptime\": " #__VA_ARGS__ "}"
 
 /* clang-format off */
+#define ROUNDED_SCALE CK_JSON({"kernel": "quantize", "types": {"Scale": "bf16"}})
+#define UNSIGNED(output) CK_JSON({"kernel": "quantize", "comptime": {"format": "u4"}, "outputs": ["q", "scales", output]})
+#define SIXTEEN(even, odd) FOUR(even, odd) "," FOUR(even, odd) "," FOUR(even, odd) "," FOUR(even, odd)
+#define FOUR(even, odd) #even "," #odd "," #even "," #odd
+
 static const ck_known_row packings[] = {
     {"i8", CALL(quantize, {"block": 2}), "x=f32[4]:data(-254,5,0,0)",
      "q=u8[4]:data(0x81,2,0,0) scales=f32[2]:data(2,0)"},
@@ -33,6 +38,41 @@ static const ck_known_row packings[] = {
      "!fills whole bytes"},
     {"too few scales", CALL(dequantize, {"block": 4}), "q=u8[9] scales=f32[2]",
      "!one element for each block"},
+    {"codes follow the rounded scale", ROUNDED_SCALE, "x=f32[2]:data(127.4,100.6)",
+     "q=u8[2]:data(127,101) scales=bf16[1]:data(1)"},
+    {"u4 with an offset", UNSIGNED("offsets"), "x=f32[3]:data(33,3,8.2)",
+     "q=u8[2]:data(0x0F,0x03) scales=f32[1]:data(2) offsets=f32[1]:data(3)"},
+    {"u4 with a zero", UNSIGNED("zeros"), "x=f32[2,2]:data(-6,24,4,30)",
+     "q=u8[2,1]:data(0xF0,0xF2) scales=f32[2,1]:data(2,2) zeros=u8[2,1]:data(3,0)"},
+    {"zeros and offsets", CALL(dequantize, {"format": "u2", "block": 2}),
+     "q=u8[1]:data(0xE4) scales=f16[2]:data(2,0.5) zeros=u8[2]:data(1,3) offsets=f16[2]:data(10,20)",
+     "y=f32[4]:data(8,10,19.5,20)"},
+    {"u4 with neither", CALL(quantize, {"format": "u4"}), "x=f32[6]", "!one of the outputs zeros and offsets"},
+    {"zeros of a signed format", CALL(dequantize, {}), "q=u8[2] scales=f32[1] zeros=u8[1]", "!zeros need the format"},
+    {"u8 by rounded activations", CALL(quantized_matmul, {"format": "u8", "activations": "i8"}),
+     "a=f32[1,2]:data(254,-2.9) q=u8[1,2]:data(255,0) scales=f16[1,1]:data(2) zeros=u8[1,1]:data(5) offsets=f16[1,1]:data(1)",
+     "c=f32[1,1]:data(127272)"},
+    {"rounded activations by floats", CALL(quantized_matmul, {"format": "e4m3", "activations": "i8"}),
+     "a=f32[1,2] q=u8[1,2] scales=f32[1,1]", "!need a format of integers"},
+    {"Q8_0", CALL(repack_gguf, {}),
+     "blocks=u8[34]:data(0,0x3C," SIXTEEN(1, 2) "," SIXTEEN(0xFE, 0x80) ")",
+     "q=u8[32]:data(" SIXTEEN(1, 2) "," SIXTEEN(0xFE, 0x80) ") scales=f16[1]:data(1)"},
+    {"Q4_0", CALL(repack_gguf, {"kind": "Q4_0"}), "blocks=u8[18]:data(0,0xC0," SIXTEEN(0xF0, 0x98) ")",
+     "q=u8[16]:data(8,8,8,8,8,8,8,8,0x17,0x17,0x17,0x17,0x17,0x17,0x17,0x17) scales=f16[1]:data(-2)"},
+    {"Q4_1", CK_JSON({"kernel": "repack_gguf", "comptime": {"kind": "Q4_1"}, "outputs": ["q", "scales", "offsets"]}),
+     "blocks=u8[20]:data(0,0x38,0,0x42," SIXTEEN(0x21, 0x43) ")",
+     "q=u8[16]:data(0x31,0x31,0x31,0x31,0x31,0x31,0x31,0x31,0x42,0x42,0x42,0x42,0x42,0x42,0x42,0x42) "
+     "scales=f16[1]:data(0.5) offsets=f16[1]:data(3)"},
+    {"a row that is not whole blocks", CALL(repack_gguf, {}), "blocks=u8[35]", "!must be whole blocks"},
+    {"GPTQ", CALL(repack_gptq, {}),
+     "qweight=i32[1,2]:data(0x76543210,-2) qzeros=i32[1,1]:data(0xF7) qscales=f16[1,2]:data(1,2)",
+     "q=u8[2,4]:data(0x10,0x32,0x54,0x76,0xFE,0xFF,0xFF,0xFF) scales=f16[2,1]:data(1,2) zeros=u8[2,1]:data(8,0)"},
+    {"GPTQ in another order", CALL(repack_gptq, {"packing": "gptq_v2", "bits": 8}),
+     "qweight=i32[1,1]:data(0x04030201) qzeros=i32[2,1]:data(7,200) qscales=f16[2,1] order=i32[4]:data(1,3,0,2)",
+     "q=u8[1,4]:data(2,4,1,3) zeros=u8[1,2]:data(7,200)"},
+    {"AWQ", CALL(repack_gptq, {"packing": "awq"}),
+     "qweight=i32[2,1]:data(0x75316420,0x11111111) qzeros=i32[1,1]:data(0x02461357) qscales=f16[1,8]",
+     "q=u8[8,1]:data(0x10,0x11,0x12,0x13,0x14,0x15,0x16,0x17) zeros=u8[8,1]:data(7,6,5,4,3,2,1,0)"},
 };
 /* clang-format on */
 
