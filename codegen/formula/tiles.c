@@ -3,6 +3,7 @@
  * left, the most contiguous first. */
 #include "codegen/bind/facts.h"
 #include "codegen/formula/formula.h"
+#include "codegen/ir/instructions.h"
 
 enum {
     LONGEST_HELD_DEPTH = 512,
@@ -110,16 +111,6 @@ static void give_to_leader(chooser *self, ck_axes axes, int64_t tile)
         give(self, axis, 1);
 }
 
-static const ck_matrix_instruction *instruction_for(const ck_pass *pass, const ck_node *dot)
-{
-    CK_EACH_INSTRUCTION (row, pass->target) {
-        if (ck_target_allows(pass->target, row->form->fast_path) && row->precision <= dot->precision &&
-            ck_instruction_takes(row, dot->operands[0]->type, dot->operands[1]->type))
-            return row;
-    }
-    return NULL;
-}
-
 static product_tiles tiles_on_cpu(int fill, int64_t rows)
 {
     static const product_tiles by_fill[] = {{64, 64, 128}, {128, 128, 256}, {256, 256, 256}, {512, 256, 256}};
@@ -136,7 +127,7 @@ static product_tiles tiles_of_product(const chooser *self, const ck_node *dot)
     int64_t rows = bound_of(self, own_axes(dot, 0));
     if (self->is_cpu)
         return tiles_on_cpu(fill, rows);
-    const ck_matrix_instruction *instruction = instruction_for(self->pass, dot);
+    const ck_matrix_instruction *instruction = ck_instruction_for(self->pass, dot);
     int bytes = ck_dtypes[dot->operands[0]->type].bytes;
     if (!instruction)
         return fill >= 2 && rows > 64 && bytes <= 4 ? (product_tiles){128, 128, 16}
@@ -150,7 +141,7 @@ static product_tiles tiles_of_product(const chooser *self, const ck_node *dot)
 /* For a dot that sums over the columns of another, as attention's second does. */
 static product_tiles tiles_of_chain(const chooser *self, const ck_node *dot, int64_t rows, int64_t columns)
 {
-    const ck_matrix_instruction *instruction = self->is_cpu ? NULL : instruction_for(self->pass, dot);
+    const ck_matrix_instruction *instruction = self->is_cpu ? NULL : ck_instruction_for(self->pass, dot);
     product_tiles tiles = {64, CK_WIDEST_PRODUCT << self->is_cpu, 64};
     if (!instruction || rows <= 64)
         return tiles;
@@ -205,7 +196,7 @@ static void size_products(chooser *self, const ck_block *block)
     for (const ck_node *node = block->last; node && self->open; node = node->previous) {
         size_products(self, &node->otherwise);
         size_products(self, &node->body);
-        if ((node->axes | node->over) & self->open && ck_is_matrix_product(self->pass, node))
+        if (ck_is_matrix_product(self->pass, node))
             size_product(self, node);
     }
 }

@@ -1,18 +1,11 @@
 /* Picks a dot's matrix instruction from the target's table, and shares its tile among the planes. */
+#include "codegen/ir/instructions.h"
 #include "codegen/gpu/lower/lower.h"
 #include "codegen/gpu/schedule/groups.h"
 
 enum {
     PANEL_COLUMNS = 64, /* of 16 bits */
 };
-
-/* `operands` are the dot's, perhaps swapped. */
-static bool takes(const ck_pass *pass, const ck_matrix_instruction *row, const ck_node *dot,
-                  ck_node *const *operands)
-{
-    return ck_instruction_takes(row, operands[0]->type, operands[1]->type) &&
-           row->precision <= dot->precision && ck_target_allows(pass->target, row->form->fast_path);
-}
 
 static const char *why_no_instruction(const ck_pass *pass, const ck_node *dot)
 {
@@ -38,10 +31,8 @@ const ck_matrix_instruction *ck_first_instruction(const ck_pass *pass, const ck_
 {
     const ck_node *left = dot->operands[0];
     const ck_node *right = dot->operands[1];
-    const ck_matrix_instruction *row = pass->target->matrices;
-    while (row->form && !takes(pass, row, dot, dot->operands))
-        row++;
-    if (!row->form)
+    const ck_matrix_instruction *row = ck_instruction_for(pass, dot);
+    if (!row)
         *why_not = why_no_instruction(pass, dot);
     else if (ck_axes_count(dot->over) != 1)
         *why_not = "it sums over several axes";
@@ -167,7 +158,7 @@ static void decline(const ck_schedule *schedule, const ck_product *product, cons
 
 static bool can_use(const ck_schedule *schedule, const ck_product *product, const ck_matrix_instruction *row)
 {
-    if (!takes(schedule->pass, row, product->node, product->operands) ||
+    if (!ck_instruction_suits(schedule->pass, row, product->node, product->operands) ||
         !(row->places[1] & CK_ALONG_K || ck_lies_across(schedule, product, 1)))
         return false;
     const char *why_not = row->form->issuer == CK_BY_GROUP ? why_not_group(schedule, product, row) : NULL;
