@@ -54,8 +54,34 @@ static ck_node *carry_arg(ck_streamer *streamer, ck_node *node, ck_carry *carry)
     return place;
 }
 
+/* What a tile adds to a sum of squared distances from the mean; see variance.c. */
+static ck_node *squares_of_tile(ck_streamer *streamer, const ck_variance *variance, ck_node *total_before)
+{
+    ck_builder *builder = &streamer->builder;
+    ck_node *total = ck_copy_anew(streamer, variance->total);
+    ck_dtype type = total->type;
+    const ck_node *loop = builder->owner;
+    int axis = loop->axis;
+    ck_node *first = ck_build_first(builder, axis);
+    ck_node *left = ck_build(builder, CK_OP_SUBTRACT, CK_I64, loop->operands[1], first);
+    ck_node *tile = ck_constant_integer(builder->pass, CK_I64, builder->pass->axes[axis].tile);
+    ck_node *count = ck_build_cast(builder, type, ck_build(builder, CK_OP_MIN, CK_I64, left, tile));
+    ck_node *seen =
+        ck_build_cast(builder, type, ck_build(builder, CK_OP_SUBTRACT, CK_I64, first, loop->operands[0]));
+
+    ck_node *mean = ck_build_mean(builder, total, count);
+    ck_node *gap = ck_build(builder, CK_OP_SUBTRACT, type, total->operands[0], mean);
+    ck_node *squares =
+        ck_build_reduce(builder, CK_OP_ADD, ck_build(builder, CK_OP_MULTIPLY, type, gap, gap), total->over);
+    ck_node *share =
+        ck_build(builder, CK_OP_DIVIDE, type, count, ck_build(builder, CK_OP_ADD, type, seen, count));
+    ck_node *between = ck_build_weighed_square(builder, mean, ck_build_mean(builder, total_before, seen),
+                                               ck_build(builder, CK_OP_MULTIPLY, type, seen, share));
+    return ck_build(builder, CK_OP_ADD, type, squares, between);
+}
+
 ck_node *ck_carry_on(ck_streamer *streamer, const ck_reduction *reduction, ck_carry *carry,
-                     const ck_carry *top)
+                     const ck_carry *leader)
 {
     ck_builder *builder = &streamer->builder;
     ck_node *node = reduction->node;
@@ -64,12 +90,14 @@ ck_node *ck_carry_on(ck_streamer *streamer, const ck_reduction *reduction, ck_ca
     if (node->join)
         return ck_carry_join(streamer, node, carry);
     ck_node *shrink = NULL;
-    if (top) {
+    if (reduction->softmax.top) {
         ck_node *base = ck_copy_of(streamer, reduction->softmax.base);
         shrink = ck_build(builder, reduction->softmax.power, node->type,
-                          ck_build(builder, CK_OP_SUBTRACT, node->type, top->before, base));
+                          ck_build(builder, CK_OP_SUBTRACT, node->type, leader->before, base));
     }
-    ck_node *of_tile = ck_copy_anew(streamer, node);
+    ck_node *of_tile = reduction->variance.total
+                           ? squares_of_tile(streamer, &reduction->variance, leader->before)
+                           : ck_copy_anew(streamer, node);
     ck_node *old = carry->before = ck_build_read(builder, carry->value);
     if (shrink)
         old = ck_build(builder, CK_OP_MULTIPLY, node->type, old, shrink);

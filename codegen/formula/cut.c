@@ -21,6 +21,18 @@ static void mark_condition(ck_node *condition)
         mark_condition(condition->operands[at]);
 }
 
+void ck_open_where(ck_pass *pass, ck_node *where)
+{
+    mark_condition(where->operands[0]);
+    ck_builder builder = ck_builder_before(pass, where);
+    while (where->body.first) {
+        ck_node *moved = where->body.first;
+        ck_node_remove(moved);
+        ck_node_insert(&builder, moved);
+    }
+    ck_node_remove(where);
+}
+
 /* The checker has spelled out what a `where` means, so its block only lets tiles be skipped. Those on a
  * streamed axis are opened up here, and come back inside the loops. */
 static void open_wheres(const ck_formula *formula)
@@ -31,15 +43,8 @@ static void open_wheres(const ck_formula *formula)
         if (node->op != CK_OP_WHERE)
             continue;
         mark_condition(node->operands[0]);
-        if (!(node->operands[0]->axes & formula->streamed))
-            continue;
-        ck_builder builder = ck_builder_before(formula->pass, node);
-        while (node->body.first) {
-            ck_node *moved = node->body.first;
-            ck_node_remove(moved);
-            ck_node_insert(&builder, moved);
-        }
-        ck_node_remove(node);
+        if (node->operands[0]->axes & formula->streamed)
+            ck_open_where(formula->pass, node);
     }
 }
 
@@ -116,9 +121,11 @@ bool ck_formula_cut(ck_pass *pass, ck_cut *cut, ck_error *error)
     }
     if (!simplify(&formula, "checking", error))
         return false;
+    bool has_pins = ck_forward_variables(pass);
+    ck_pass_simplify(pass);
     ck_find_obstacles(&formula);
     ck_choose_tiles(&formula);
-    return !(formula.spread | formula.streamed) || ck_cut_formula(&formula, error);
+    return !(formula.spread || formula.streamed || has_pins) || ck_cut_formula(&formula, error);
 }
 
 static const char *reason_for(const ck_node *holder, ck_arena *arena)

@@ -31,10 +31,10 @@ typedef struct {
     ck_axes used;
     ck_axes spreadable;
     ck_axes streamable;
-    ck_axes splittable;
     ck_axes reversed;                    /* the scans along these run backwards */
     ck_axes stepped;                     /* something needs their places, so they cannot become scalars */
     const ck_node *holders[CK_MAX_AXES]; /* why an axis is not streamable */
+    ck_node *early_loads[CK_MAX_AXES];   /* a load that lacks the axis, of what is then stored along it */
     bool is_plain;                       /* any value can be worked out in an earlier pass */
     bool is_changed[CK_MOST_STORAGES];
 
@@ -68,6 +68,15 @@ void ck_find_obstacles(ck_formula *formula);
 int ck_storage_of(const ck_formula *formula, const ck_tensor *tensor);
 bool ck_loads_what_changes(const ck_formula *formula, const ck_node *node);
 
+/* variables.c */
+
+/* Only those that would keep an axis from being cut as the schedule or the facts ask. Gives whether one was
+ * pinned: its layout was checked for the asked tiles, so the pass cannot then stay as it was written. */
+bool ck_forward_variables(ck_pass *pass);
+/* Whether the node is a DECLARE that is left only to give its value a layout. */
+bool ck_only_pins(const ck_pass *pass, const ck_node *node);
+void ck_drop_pins(ck_pass *pass);
+
 /* tiles.c */
 
 void ck_choose_tiles(ck_formula *formula);
@@ -93,14 +102,35 @@ typedef struct {
 bool ck_find_softmax(const ck_node *sum, ck_softmax *found);
 ck_node *ck_build_base(ck_builder *builder, ck_node *top);
 
+/* variance.c */
+
+/* A sum of terms `(v - mean) ** 2`. */
+typedef struct {
+    ck_node *total; /* the sum of v */
+    ck_node *mean;
+} ck_variance;
+
+bool ck_find_variance(const ck_pass *pass, const ck_node *sum, ck_variance *found);
+/* It is 0 for a count of 0. */
+ck_node *ck_build_mean(ck_builder *builder, ck_node *total, ck_node *count);
+/* `weight * (one - other) ** 2` */
+ck_node *ck_build_weighed_square(ck_builder *builder, ck_node *one, ck_node *other, ck_node *weight);
+
 /* layers.c */
 
 typedef struct {
     ck_node *node;
-    int layer;      /* it needs only those of earlier layers, and its softmax's maximum */
+    int layer;      /* it needs only those of earlier layers, and its leader */
     ck_node *guard; /* the condition of a `where`: it gains nothing from what that rules out. May be NULL */
-    ck_softmax softmax; /* `top` is NULL unless it shares that one's layer */
+    ck_softmax softmax;   /* `top` is NULL unless it shares that one's layer */
+    ck_variance variance; /* and so is `total` */
 } ck_reduction;
+
+/* The reduction of its own layer that it is corrected by, or NULL. */
+static inline ck_node *ck_leader_of(const ck_reduction *reduction)
+{
+    return reduction->softmax.top ? reduction->softmax.top : reduction->variance.total;
+}
 
 typedef struct {
     ck_node *const *roots;
@@ -149,8 +179,12 @@ ck_node *ck_start_joins_from_totals(ck_pass *pass, ck_node *scan);
 
 bool ck_store_costly_value(ck_formula *formula, bool *has_changed, ck_error *error);
 bool ck_split(ck_formula *formula, bool *has_changed, ck_error *error);
+/* Has an earlier pass keep the value, in rows along `inner`. There must be room for that. */
+bool ck_store_value(ck_formula *formula, ck_node *value, int inner, ck_error *error);
 
 /* cut.c */
 
+/* Moves a WHERE's statements out of it. Its condition can still guard the loops that they get. */
+void ck_open_where(ck_pass *pass, ck_node *where);
 /* Adds the formula's passes to its cut. */
 bool ck_cut_formula(ck_formula *formula, ck_error *error);

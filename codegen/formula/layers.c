@@ -2,6 +2,7 @@
 #include "codegen/formula/formula.h"
 
 typedef struct {
+    const ck_pass *pass;
     const ck_demand *demand;
     int *levels; /* by node: one more than the layers that must end before it is known; 0 until it is visited
                   */
@@ -75,6 +76,18 @@ static bool joins_its_maximum(const sorter *self, ck_reduction *sum)
     return true;
 }
 
+static bool joins_its_mean(const sorter *self, ck_reduction *sum)
+{
+    if (!ck_find_variance(self->pass, sum->node, &sum->variance) || !self->places[sum->variance.total->id])
+        return false;
+    /* A guard would skip tiles whose zeros count. */
+    const ck_reduction *total = &self->list[self->places[sum->variance.total->id] - 1];
+    if (total->guard || ck_leader_of(total))
+        return false;
+    sum->layer = total->layer;
+    return true;
+}
+
 static int visit(sorter *self, ck_node *node)
 {
     const ck_demand *demand = self->demand;
@@ -92,6 +105,8 @@ static int visit(sorter *self, ck_node *node)
         *added = (ck_reduction){.node = node, .layer = level - 1, .guard = ck_guard_of(node)};
         if (!joins_its_maximum(self, added))
             added->softmax.top = NULL;
+        if (!joins_its_mean(self, added))
+            added->variance.total = NULL;
         self->places[node->id] = ++self->count;
         level = added->layer + 2;
     }
@@ -100,7 +115,8 @@ static int visit(sorter *self, ck_node *node)
 
 int ck_list_reductions(ck_arena *arena, const ck_pass *pass, const ck_demand *demand, ck_reduction **list)
 {
-    sorter self = {.demand = demand,
+    sorter self = {.pass = pass,
+                   .demand = demand,
                    .levels = CK_NEW_ARRAY(arena, int, pass->node_count),
                    .places = CK_NEW_ARRAY(arena, int, pass->node_count)};
     int most = 0;

@@ -169,12 +169,14 @@ static bool can_share_a_loop(const ck_streamer *streamer, const ck_reduction *on
            !((ck_reduced_axes(one->node) ^ ck_reduced_axes(other->node)) & streamer->formula->streamed);
 }
 
-/* Gives those of the members, less the exponentials that need their maximum's new value. */
+/* Gives those of the members, less those that need their leader's result. */
 static int list_operands(const ck_reduction *members, int count, ck_node **operands)
 {
     int listed = 0;
     for (const ck_reduction *member = members; member < members + count; member++) {
         const ck_softmax *softmax = &member->softmax;
+        if (member->variance.total)
+            continue;
         for (int at = 0; at < (softmax->top ? softmax->factor_count : member->node->operand_count); at++)
             operands[listed++] = softmax->top ? softmax->factors[at] : member->node->operands[at];
         if (member->node->mask)
@@ -183,16 +185,17 @@ static int list_operands(const ck_reduction *members, int count, ck_node **opera
     return listed;
 }
 
-/* Maxima come before the sums that they rescale. A step that ends with its dot can overlap the next. */
+/* Leaders come before the sums that they correct. A step that starts and ends with its dots can overlap the
+ * next, so whether a row has kept anything is noted between them. */
 static int turn_of(const ck_reduction *member)
 {
-    return member->node->op == CK_OP_DOT ? 2 : member->softmax.top != NULL;
+    return member->node->op == CK_OP_DOT ? 2 : ck_leader_of(member) || member->node->type == CK_BOOL;
 }
 
-static const ck_carry *carry_of_top(const ck_reduction *members, const ck_carry *carries, int at)
+static const ck_carry *carry_of_leader(const ck_reduction *members, const ck_carry *carries, int at)
 {
     for (int other = 0; other < at; other++) {
-        if (members[other].node == members[at].softmax.top)
+        if (members[other].node == ck_leader_of(&members[at]))
             return &carries[other];
     }
     return NULL;
@@ -216,7 +219,7 @@ static void make_loop(ck_streamer *streamer, const ck_reduction *members, int co
             if (turn_of(&members[at]) == turn)
                 ck_set_copy(
                     streamer, members[at].node,
-                    ck_carry_on(streamer, &members[at], &carries[at], carry_of_top(members, carries, at)));
+                    ck_carry_on(streamer, &members[at], &carries[at], carry_of_leader(members, carries, at)));
         }
     }
     ck_return_to(streamer, outside);

@@ -107,8 +107,7 @@ static bool only_adds_beside(const ck_node *one, const ck_node *other)
 }
 
 /* A load that lacks an axis can be made before that axis's loop, unless it has loops of its own. */
-static void compare_accesses(ck_formula *formula, const ck_node *access, const ck_node *store,
-                             bool comes_first)
+static void compare_accesses(ck_formula *formula, ck_node *access, const ck_node *store, bool comes_first)
 {
     bool is_known =
         ck_storage_of(formula, store->tensor) != UNKNOWN_STORAGE || access->tensor == store->tensor;
@@ -116,12 +115,10 @@ static void compare_accesses(ck_formula *formula, const ck_node *access, const c
         if (is_known && meet_only_in_place(access, store, axis))
             continue;
         formula->spreadable &= ~ck_axis_bit(axis);
-        formula->splittable &= ~ck_axis_bit(axis);
         bool is_read_before = access->op == CK_OP_LOAD && comes_first && !(access->axes & ck_axis_bit(axis));
-        if (!is_read_before)
-            forbid_streaming(formula, ck_axis_bit(axis), access);
-        else
-            forbid_streaming(formula, access->axes, access);
+        forbid_streaming(formula, is_read_before ? access->axes : ck_axis_bit(axis), access);
+        if (is_read_before)
+            formula->early_loads[axis] = access;
     }
 }
 
@@ -129,7 +126,7 @@ static void compare_with_store(ck_formula *formula, const ck_node *store)
 {
     int storage = ck_storage_of(formula, store->tensor);
     bool comes_first = true;
-    for (const ck_node *node = formula->pass->body.first; node; node = ck_node_following(node)) {
+    for (ck_node *node = formula->pass->body.first; node; node = ck_node_following(node)) {
         comes_first &= node != store;
         if (node == store || !node->tensor || ck_storage_of(formula, node->tensor) != storage ||
             only_adds_beside(node, store))
@@ -223,9 +220,10 @@ void ck_find_obstacles(ck_formula *formula)
         grid |= pass->axes[axis].role == CK_AXIS_GRID ? ck_axis_bit(axis) : 0;
     }
     formula->used = formula->reversed = formula->stepped = 0;
-    formula->streamable = formula->splittable = whole;
+    formula->streamable = whole;
     formula->spreadable = pass->may_spread ? whole : 0;
     formula->is_plain = true;
+    memset(formula->early_loads, 0, sizeof formula->early_loads);
     memset(formula->is_changed, 0, sizeof formula->is_changed);
     if (formula->split_axis >= 0) {
         formula->spreadable &= ~ck_axis_bit(formula->split_axis);
@@ -234,8 +232,10 @@ void ck_find_obstacles(ck_formula *formula)
 
     CK_AUTO(ck_arena) scratch = {0};
     const bool *is_while_test = find_while_tests(pass, &scratch);
-    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node))
-        note_node(formula, node, grid, is_while_test[node->id]);
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if (!ck_only_pins(pass, node))
+            note_node(formula, node, grid, is_while_test[node->id]);
+    }
     for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
         if (ck_changes_tensor(node))
             compare_with_store(formula, node);
@@ -244,5 +244,4 @@ void ck_find_obstacles(ck_formula *formula)
     note_scans(formula);
     formula->spreadable &= formula->used;
     formula->streamable &= formula->used & ~formula->spreadable;
-    formula->splittable &= formula->streamable;
 }

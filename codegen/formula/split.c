@@ -200,19 +200,44 @@ static void merge_join(const splitter *self, const ck_detached *detached, member
     ck_node_replace(node, join->merged[node->word]);
 }
 
-static void merge(const splitter *self, const ck_detached *detached, member *own, const member *top)
+/* The places in each of the parts. */
+static ck_node *count_places(const splitter *self, ck_builder *builder)
+{
+    ck_pass *pass = builder->pass;
+    ck_node *span = ck_build(builder, CK_OP_MULTIPLY, CK_I64, self->steps,
+                             ck_constant_integer(pass, CK_I64, self->formula->tiles[self->axis]));
+    ck_node *start =
+        ck_build(builder, CK_OP_MULTIPLY, CK_I64, ck_build_coordinate(builder, self->parts_axis), span);
+    ck_node *left = ck_build(builder, CK_OP_SUBTRACT, CK_I64, pass->axes[self->axis].extent, start);
+    return ck_build(builder, CK_OP_MAX, CK_I64, ck_build(builder, CK_OP_MIN, CK_I64, left, span),
+                    ck_constant_integer(pass, CK_I64, 0));
+}
+
+/* Each part has measured from its own maximum or mean, and not from that of the whole. */
+static ck_node *corrected(const splitter *self, ck_builder *builder, const member *own, const member *leader)
+{
+    ck_dtype type = own->partials->type;
+    if (own->reduction->variance.total) {
+        ck_node *count = ck_build_cast(builder, type, count_places(self, builder));
+        ck_node *mean = ck_build_mean(builder, leader->partials, count);
+        return ck_build(builder, CK_OP_ADD, type, own->partials,
+                        ck_build_weighed_square(builder, mean, own->reduction->variance.mean, count));
+    }
+    ck_node *lowered =
+        ck_build(builder, CK_OP_SUBTRACT, type, leader->partials, ck_build_base(builder, leader->merged));
+    return ck_build(builder, CK_OP_MULTIPLY, type, own->partials,
+                    ck_build(builder, own->reduction->softmax.power, type, lowered));
+}
+
+static void merge(const splitter *self, const ck_detached *detached, member *own, const member *leader)
 {
     ck_pass *pass = self->formula->pass;
     ck_node *node = own->reduction->node;
     ck_builder builder = ck_builder_after(pass, node);
     ck_op combine = node->op == CK_OP_DOT ? CK_OP_ADD : node->combine;
     ck_node *terms = own->partials = load_parts(self, detached, &builder, node, own->kept, NULL);
-    if (top) {
-        ck_node *lowered = ck_build(&builder, CK_OP_SUBTRACT, node->type, top->partials,
-                                    ck_build_base(&builder, top->merged));
-        terms = ck_build(&builder, CK_OP_MULTIPLY, node->type, terms,
-                         ck_build(&builder, own->reduction->softmax.power, node->type, lowered));
-    }
+    if (leader)
+        terms = corrected(self, &builder, own, leader);
     if (node->exclusive)
         terms = if_earlier_part(self, &builder, terms,
                                 ck_constant(pass, node->type, ck_identity(combine, node->type)));
@@ -304,13 +329,13 @@ static bool split_layer(const splitter *self, member *members, int count, ck_err
         earlier.skips_last_part &= own->reduction->node->exclusive;
 
     for (member *own = members; own < members + count; own++) {
-        const member *top = members;
-        while (top < own && top->reduction->node != own->reduction->softmax.top)
-            top++;
+        const member *leader = members;
+        while (leader < own && leader->reduction->node != ck_leader_of(own->reduction))
+            leader++;
         if (own->join)
             merge_join(self, &detached, own);
         else
-            merge(self, &detached, own, top < own ? top : NULL);
+            merge(self, &detached, own, leader < own ? leader : NULL);
     }
     return ck_cut_formula(&earlier, error);
 }
@@ -350,9 +375,9 @@ static const char *why_not_split(const splitter *self)
             tensors += is_first ? node->join->value_count - 1 : -(node->op == CK_OP_REDUCE_BY);
         indices |= is_scan ? node->axes & ~ck_axis_bit(self->axis) : 0;
     }
-    if (!(formula->splittable & ck_axis_bit(self->axis)))
-        return "one part would read what another stores";
-    return ck_why_not_detached(formula, passes, tensors, indices);
+    const ck_node *early = formula->early_loads[self->axis];
+    return ck_why_not_detached(formula, passes + !!early, tensors + !!early,
+                               indices | (early ? early->axes : 0));
 }
 
 /* A product's tiles are too few to occupy the device, which is why it was split. */
@@ -414,6 +439,11 @@ bool ck_split(ck_formula *formula, bool *has_changed, ck_error *error)
                        why_not);
         return true;
     }
+    *has_changed = true;
+    /* One part would read what another stores. The split follows once no such load is left. */
+    if (formula->early_loads[self.axis])
+        return ck_store_value(formula, formula->early_loads[self.axis], self.axis, error);
+    ck_drop_pins(formula->pass);
     for (const ck_node *node = formula->pass->body.first; node; node = ck_node_following(node))
         self.has_product |= ck_is_matrix_product(formula->pass, node);
     add_axes(&self);
@@ -432,6 +462,5 @@ bool ck_split(ck_formula *formula, bool *has_changed, ck_error *error)
             return false;
     }
     finish_in_parts(&self);
-    *has_changed = true;
     return true;
 }

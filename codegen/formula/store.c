@@ -84,6 +84,23 @@ static ck_node *crossing_reduction(const ck_formula *formula, int *inner)
     return NULL;
 }
 
+bool ck_store_value(ck_formula *formula, ck_node *value, int inner, ck_error *error)
+{
+    ck_detached detached;
+    ck_detach_start(&detached, formula, value->axes);
+    ck_tensor *kept = ck_detach_value(&detached, value, inner);
+    ck_builder builder = ck_builder_after(formula->pass, value);
+    ck_node_replace(value, ck_detach_load(&detached, &builder, value, kept, NULL));
+
+    ck_formula earlier = ck_detach_finish(&detached);
+    earlier.pass->may_spread = true;
+    earlier.pass->large_axes |= earlier.pass->large_axes ? value->axes & formula->streamed : 0;
+    if (!ck_cut_formula(&earlier, error))
+        return false;
+    ck_report_note(earlier.report, "stored", "%s", value->name ? value->name : value->location.pointer);
+    return true;
+}
+
 bool ck_store_costly_value(ck_formula *formula, bool *has_changed, ck_error *error)
 {
     int inner = 0;
@@ -100,18 +117,6 @@ bool ck_store_costly_value(ck_formula *formula, bool *has_changed, ck_error *err
                        why_not);
         return true;
     }
-    ck_detached detached;
-    ck_detach_start(&detached, formula, value->axes);
-    ck_tensor *kept = ck_detach_value(&detached, value, inner);
-    ck_builder builder = ck_builder_after(formula->pass, value);
-    ck_node_replace(value, ck_detach_load(&detached, &builder, value, kept, NULL));
     *has_changed = true;
-
-    ck_formula earlier = ck_detach_finish(&detached);
-    earlier.pass->may_spread = true;
-    earlier.pass->large_axes |= earlier.pass->large_axes ? value->axes & formula->streamed : 0;
-    if (!ck_cut_formula(&earlier, error))
-        return false;
-    ck_report_note(earlier.report, "stored", "%s", value->name ? value->name : value->location.pointer);
-    return true;
+    return ck_store_value(formula, value, inner, error);
 }

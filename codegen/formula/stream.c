@@ -100,6 +100,24 @@ ck_node *ck_copy_anew(ck_streamer *streamer, ck_node *node)
     return copy;
 }
 
+/* The layout was checked for the asked tiles, so it holds only for a copy that has just those. */
+static ck_node *pinned(ck_streamer *streamer, const ck_variable *model, ck_node *copy)
+{
+    if (!model || copy->axes != model->axes)
+        return copy;
+    CK_EACH_AXIS (axis, model->axes) {
+        const ck_axis *own = &streamer->builder.pass->axes[axis];
+        bool is_cut = (streamer->formula->spread | streamer->formula->streamed) & ck_axis_bit(axis);
+        if (own->asked_tile ? own->asked_tile != own->tile : is_cut)
+            return copy;
+    }
+    ck_variable *variable = ck_build_variable(&streamer->builder, model->name, model->axes, copy);
+    variable->pin = model->pin;
+    variable->row_axis = model->row_axis;
+    variable->column_axis = model->column_axis;
+    return ck_build_read(&streamer->builder, variable);
+}
+
 ck_node *ck_copy_of(ck_streamer *streamer, ck_node *node)
 {
     if (!node->block)
@@ -108,6 +126,7 @@ ck_node *ck_copy_of(ck_streamer *streamer, ck_node *node)
         return streamer->copies[node->id];
     ck_node *copy =
         node->op == CK_OP_COORDINATE ? coordinate_of(streamer, node->axis) : ck_copy_anew(streamer, node);
+    copy = pinned(streamer, streamer->pins[node->id], copy);
     ck_set_copy(streamer, node, copy);
     return copy;
 }
@@ -239,12 +258,19 @@ bool ck_stream(ck_formula *formula, ck_error *error)
 {
     ck_pass *pass = formula->pass;
     CK_AUTO(ck_arena) scratch = {0};
+    ck_variable **pins = CK_NEW_ARRAY(&scratch, ck_variable *, pass->node_count);
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if (ck_only_pins(pass, node))
+            pins[node->operands[0]->id] = node->variable;
+    }
+    ck_drop_pins(pass);
     ck_axes scalars = assign_roles(formula);
     ck_streamer streamer = {.formula = formula,
                             .source = *pass,
                             .builder = {.pass = pass, .block = &pass->body, .location = pass->location},
                             .scalars = scalars,
                             .closed = formula->streamed,
+                            .pins = pins,
                             .copies = CK_NEW_ARRAY(&scratch, ck_node *, pass->node_count)};
     for (int axis = 0; axis < CK_MAX_AXES; axis++)
         streamer.names[axis] = (uint8_t)axis;

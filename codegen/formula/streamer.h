@@ -15,8 +15,9 @@ typedef struct {
     uint8_t twins[CK_MAX_AXES]; /* of each axis, once it has one */
     bool lacks_axes;
 
-    ck_node **copies; /* by node, of those in scope */
-    ck_text trail;    /* of ck_old_copy, the latest last */
+    ck_node **copies;   /* by node, of those in scope */
+    ck_variable **pins; /* by node: the pinned variable that it is the value of, or NULL */
+    ck_text trail;      /* of ck_old_copy, the latest last */
 } ck_streamer;
 
 typedef struct {
@@ -65,10 +66,9 @@ typedef struct {
 } ck_carry;
 
 ck_carry ck_start_carry(ck_streamer *streamer, const ck_node *node);
-/* Takes in the current tile, and gives the new value. `top` is the carry of its softmax's maximum, or NULL.
- */
+/* Takes in the current tile, and gives the new value. `leader` is its leader's carry, or NULL. */
 ck_node *ck_carry_on(ck_streamer *streamer, const ck_reduction *reduction, ck_carry *carry,
-                     const ck_carry *top);
+                     const ck_carry *leader);
 ck_node *ck_finish_carry(ck_streamer *streamer, const ck_carry *carry);
 ck_node *ck_carry_scan(ck_streamer *streamer, ck_node *scan, const ck_carry *carry);
 

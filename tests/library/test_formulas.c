@@ -62,9 +62,9 @@ static const struct row {
 
     {"layer_norm", 1, CPU, PLAIN(layer_norm), "x=f16[3,5,77] weight=f16[77] bias=f16[77]"},
     {"layer_norm far from zero", 1, GPU, PLAIN(layer_norm), "x=f32[3,1000]:range(999999,1000001)"},
-    {"layer_norm a long row far from zero", 2, CPU, PLAIN(layer_norm),
+    {"layer_norm a long row far from zero", 1, CPU, PLAIN(layer_norm),
      "x=f32[2,33000]:range(999999,1000001)"},
-    {"layer_norm a long row in place", 2, 0, PLAIN(layer_norm), "x=f32[1,33000] y=f32[1,33000]:same(x)"},
+    {"layer_norm a long row in place", 1, CPU, PLAIN(layer_norm), "x=f32[1,33000] y=f32[1,33000]:same(x)"},
     {"rms_norm squares beyond f16", 1, CPU, PLAIN(rms_norm),
      "x=f16[70,19]:range(-60000,60000) weight=f16[19]"},
     {"rms_norm a long row", 1, 0, PLAIN(rms_norm), "x=bf16[1,33000]"},
