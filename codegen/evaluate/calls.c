@@ -204,14 +204,44 @@ bool ck_call_precision(ck_evaluator *evaluator, const ck_expression *call, ck_pr
     return true;
 }
 
-static bool call_has_matrix(ck_evaluator *evaluator, const ck_expression *call, ck_value *result)
+static bool asks_about_matrices(ck_builtin_form form)
+{
+    return form >= CK_BUILTIN_HAS_MATRIX && form <= CK_BUILTIN_MATRIX_BITS;
+}
+
+static int measure_instruction(const ck_target *target, const ck_matrix_instruction *row,
+                               ck_builtin_form question)
+{
+    enum {
+        PLANES_OF_A_GROUP = 4
+    };
+    const ck_matrix_form *form = row->form;
+    int bytes = ck_dtypes[row->type].bytes;
+    bool is_by_group = form->issuer == CK_BY_GROUP;
+    if (question == CK_BUILTIN_MATRIX_ROWS)
+        return CK_BLOCK_ROWS * (is_by_group ? PLANES_OF_A_GROUP : 1);
+    if (question == CK_BUILTIN_MATRIX_DEPTH)
+        return (is_by_group ? form->step_bytes : form->call_bytes) / bytes;
+    bool is_doubled = form->reading == CK_READS_ROWS || (target->widens_fp8 && ck_is_fp8(row->type));
+    return 8 * bytes * (is_doubled ? 2 : 1);
+}
+
+/* The fastest instruction answers, whether or not its fast path is turned off. */
+static bool call_matrix_question(ck_evaluator *evaluator, const ck_expression *call, ck_builtin_form question,
+                                 ck_value *result)
 {
     ck_dtype type = CK_BOOL;
     ck_precision precision = CK_PRECISION_FULL;
     if (!ck_evaluate_type(evaluator, call->items[1], &type) ||
         !ck_call_precision(evaluator, call, &precision))
         return false;
-    *result = ck_boolean_value(ck_target_multiplies(evaluator->target, type, precision));
+    const ck_matrix_instruction *row = evaluator->target->matrices;
+    while (row->form && (row->type != type || row->precision > precision))
+        row++;
+    if (question == CK_BUILTIN_HAS_MATRIX)
+        *result = ck_boolean_value(ck_target_multiplies(evaluator->target, type, precision));
+    else
+        *result = ck_integer_value(row->form ? measure_instruction(evaluator->target, row, question) : 0);
     return true;
 }
 
@@ -228,7 +258,7 @@ static const char *const *keywords_of(ck_builtin_form form)
         return scan_keywords;
     if (form == CK_BUILTIN_DOT)
         return dot_keywords;
-    if (form == CK_BUILTIN_HAS_MATRIX)
+    if (asks_about_matrices(form))
         return matrix_keywords;
     return form == CK_BUILTIN_EXTREME || form >= CK_BUILTIN_REDUCE ? axis_keywords : no_keywords;
 }
@@ -259,8 +289,8 @@ static bool call_builtin(ck_evaluator *evaluator, const ck_expression *call, con
         return call_is_literal(evaluator, call, result);
     if (builtin->form == CK_BUILTIN_SUM_TYPE)
         return call_sum_type(evaluator, call, result);
-    if (builtin->form == CK_BUILTIN_HAS_MATRIX)
-        return call_has_matrix(evaluator, call, result);
+    if (asks_about_matrices(builtin->form))
+        return call_matrix_question(evaluator, call, builtin->form, result);
     if (!evaluator->environment->call)
         return ck_refuse(evaluator, call, "%s works on tiles, so only in a body", builtin->name);
     if (builtin->form >= CK_BUILTIN_REDUCE && !ck_call_keyword(call, "over"))
