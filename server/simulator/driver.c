@@ -140,6 +140,18 @@ static CUresult context_set(CUcontext context)
     return CUDA_SUCCESS;
 }
 
+static CUresult context_get(CUcontext *context)
+{
+    *context = ck_sim_context;
+    return CUDA_SUCCESS;
+}
+
+static CUresult context_device(CUdevice *device)
+{
+    *device = ck_simulator_ordinal(ck_sim_context->target);
+    return CUDA_SUCCESS;
+}
+
 static void permit(const uint64_t (*ranges)[2], int count)
 {
     ck_sim_context->has_permit = ranges != NULL;
@@ -220,6 +232,8 @@ const ck_cuda_driver ck_simulator_driver = {
     .cuDevicePrimaryCtxRetain = context_retain,
     .cuDevicePrimaryCtxRelease = context_release,
     .cuCtxSetCurrent = context_set,
+    .cuCtxGetCurrent = context_get,
+    .cuCtxGetDevice = context_device,
     .cuStreamCreate = stream_create,
     .cuStreamSynchronize = stream_status,
     .cuStreamDestroy = stream_status,

@@ -186,9 +186,20 @@ CUresult ck_sim_memory_free(CUdeviceptr address)
     return ck_sim_address_free(address, bytes);
 }
 
+/* A launch in a client's process is on that client's memory, which is in no slab. */
+static bool is_permitted(CUdeviceptr address, size_t bytes)
+{
+    const range *permitted = (const range *)ck_sim_context->permitted.data;
+    for (size_t at = 0; at < ck_sim_context->permitted.length / sizeof(range); at++) {
+        if (permitted[at][0] <= address && address + bytes <= permitted[at][1])
+            return true;
+    }
+    return false;
+}
+
 static CUresult check_transfer(CUdeviceptr address, size_t bytes)
 {
-    if (ck_sim_context->is_lost || find_mapping(address, bytes))
+    if (ck_sim_context->is_lost || find_mapping(address, bytes) || is_permitted(address, bytes))
         return ck_sim_status();
     return ck_sim_refuse(CUDA_ERROR_INVALID_VALUE, "the %zu bytes at %#llx are not in one slab", bytes,
                          address);

@@ -80,6 +80,12 @@ static int set_device(int ordinal)
     return CUDA(cuCtxSetCurrent, current->context);
 }
 
+static int get_device(int *ordinal)
+{
+    *ordinal = current ? (int)(current - devices) : 0;
+    return CK_HIP_SUCCESS;
+}
+
 static void permit(const uint64_t (*ranges)[2], int count)
 {
     ck_simulator_driver.permit(ranges, count);
@@ -283,6 +289,7 @@ const ck_hip_runtime ck_simulator_runtime = {
     .hipDeviceGetAttribute = get_attribute,
     .hipGetDeviceProperties = get_properties,
     .hipSetDevice = set_device,
+    .hipGetDevice = get_device,
     .hipStreamCreateWithFlags = stream_create,
     .hipStreamSynchronize = stream_synchronize,
     .hipStreamDestroy = stream_destroy,

@@ -48,6 +48,8 @@ static bool timer_stop(ck_device *device, double *seconds, ck_error *error)
 
 static void close_device(ck_device *device)
 {
+    CUcontext earlier = NULL;
+    ((ck_cuda_device *)device)->driver->cuCtxGetCurrent(&earlier);
     ck_cuda_device *cuda = ck_cuda_enter(device);
     const CUevent events[] = {cuda->started, cuda->stopped, cuda->marks[0], cuda->marks[1]};
     for (size_t at = 0; at < CK_LENGTH(events); at++) {
@@ -56,8 +58,10 @@ static void close_device(ck_device *device)
     }
     if (cuda->stream)
         cuda->driver->cuStreamDestroy(cuda->stream);
-    if (cuda->context)
+    if (cuda->holds_context)
         cuda->driver->cuDevicePrimaryCtxRelease(cuda->handle);
+    if (earlier != cuda->context)
+        cuda->driver->cuCtxSetCurrent(earlier);
     free(cuda);
 }
 
@@ -74,7 +78,7 @@ static const ck_device_calls gpu_calls = {
     .graph_launch = ck_cuda_graph_launch, .graph_destroy = ck_cuda_graph_destroy};
 static const ck_device_calls checking_calls = {COMMON_CALLS, .permit = permit};
 
-static bool start(ck_cuda_device *cuda, int ordinal, ck_error *error)
+static bool find_gpu(ck_cuda_device *cuda, int ordinal, ck_error *error)
 {
     const ck_cuda_driver *driver = cuda->driver;
     int count = 0;
@@ -83,15 +87,40 @@ static bool start(ck_cuda_device *cuda, int ordinal, ck_error *error)
     if (ordinal >= count)
         return ck_fail(error, CK_ERROR_NOT_FOUND, "there is no device 'cuda:%d': the driver finds %d GPUs",
                        ordinal, count);
-    if (!ck_cuda_identify(driver, ordinal, &cuda->base.info, error) ||
-        !CK_CUDA(driver, error, cuDeviceGet, &cuda->handle, ordinal))
-        return false;
+    return ck_cuda_identify(driver, ordinal, &cuda->base.info, error) &&
+           CK_CUDA(driver, error, cuDeviceGet, &cuda->handle, ordinal);
+}
+
+ck_cuda_device *ck_cuda_device_make(const ck_cuda_driver *driver, int ordinal, ck_error *error)
+{
+    ck_cuda_device *cuda = calloc(1, sizeof *cuda);
+    if (!cuda) {
+        ck_error_set(error, CK_ERROR_LIMIT, (ck_location){0}, "the host is out of memory");
+        return NULL;
+    }
+    cuda->base.calls = driver->permit ? &checking_calls : &gpu_calls;
+    cuda->driver = driver;
+    if (find_gpu(cuda, ordinal, error))
+        return cuda;
+    free(cuda);
+    return NULL;
+}
+
+bool ck_cuda_retain_context(ck_cuda_device *cuda, ck_error *error)
+{
+    cuda->holds_context =
+        CK_CUDA(cuda->driver, error, cuDevicePrimaryCtxRetain, &cuda->context, cuda->handle);
+    return cuda->holds_context;
+}
+
+static bool start(ck_cuda_device *cuda, ck_error *error)
+{
+    const ck_cuda_driver *driver = cuda->driver;
     cuda->exports_memory =
         ck_cuda_attribute(driver, cuda->handle, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) &&
         ck_cuda_attribute(driver, cuda->handle,
                           CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
-    return CK_CUDA(driver, error, cuDevicePrimaryCtxRetain, &cuda->context, cuda->handle) &&
-           CK_CUDA(driver, error, cuCtxSetCurrent, cuda->context) &&
+    return ck_cuda_retain_context(cuda, error) && CK_CUDA(driver, error, cuCtxSetCurrent, cuda->context) &&
            CK_CUDA(driver, error, cuStreamCreate, &cuda->stream, CU_STREAM_NON_BLOCKING) &&
            CK_CUDA(driver, error, cuEventCreate, &cuda->started, CU_EVENT_DEFAULT) &&
            CK_CUDA(driver, error, cuEventCreate, &cuda->stopped, CU_EVENT_DEFAULT) &&
@@ -101,14 +130,10 @@ static bool start(ck_cuda_device *cuda, int ordinal, ck_error *error)
 
 ck_device *ck_cuda_device_open(const ck_cuda_driver *driver, int ordinal, ck_error *error)
 {
-    ck_cuda_device *cuda = calloc(1, sizeof *cuda);
-    if (!cuda) {
-        ck_error_set(error, CK_ERROR_LIMIT, (ck_location){0}, "the host is out of memory");
+    ck_cuda_device *cuda = ck_cuda_device_make(driver, ordinal, error);
+    if (!cuda)
         return NULL;
-    }
-    cuda->base.calls = driver->permit ? &checking_calls : &gpu_calls;
-    cuda->driver = driver;
-    if (start(cuda, ordinal, error))
+    if (start(cuda, error))
         return &cuda->base;
     close_device(&cuda->base);
     return NULL;

@@ -8,6 +8,7 @@ typedef struct {
     const ck_cuda_driver *driver;
     CUdevice handle;
     bool exports_memory;
+    bool holds_context; /* it has retained the primary one */
     CUcontext context;
     CUstream stream;
     CUevent started;
@@ -22,6 +23,11 @@ static inline ck_cuda_device *ck_cuda_enter(ck_device *device)
     cuda->driver->cuCtxSetCurrent(cuda->context);
     return cuda;
 }
+
+/* cuda_device.c */
+ck_cuda_device *ck_cuda_device_make(const ck_cuda_driver *driver, int ordinal,
+                                    ck_error *error); /* with no context */
+bool ck_cuda_retain_context(ck_cuda_device *cuda, ck_error *error);
 
 /* identify.c */
 int ck_cuda_attribute(const ck_cuda_driver *driver, CUdevice handle, CUdevice_attribute which); /* or 0 */

@@ -148,26 +148,18 @@ static const ck_device_calls gpu_calls = {HIP_CALLS, .graph_begin = ck_hip_graph
                                           .graph_destroy = ck_hip_graph_destroy};
 static const ck_device_calls checking_calls = {HIP_CALLS, .permit = permit};
 
-static bool start(ck_hip_device *hip, ck_error *error)
+static bool find_gpu(ck_hip_device *hip, ck_error *error)
 {
-    const ck_hip_runtime *runtime = hip->runtime;
     int count = 0;
-    if (!ck_hip_count(runtime, &count, error))
+    if (!ck_hip_count(hip->runtime, &count, error))
         return false;
     if (hip->ordinal >= count)
         return ck_fail(error, CK_ERROR_NOT_FOUND, "there is no device 'hip:%d': ROCm finds %d GPUs",
                        hip->ordinal, count);
-    hip->exports_memory = ck_hip_exports_memory(runtime, hip->ordinal);
-    bool is_started =
-        ck_hip_identify(runtime, hip->ordinal, &hip->base.info, error) &&
-        CK_HIP(runtime, error, hipSetDevice, hip->ordinal) &&
-        CK_HIP(runtime, error, hipStreamCreateWithFlags, &hip->stream, CK_HIP_STREAM_NON_BLOCKING);
-    for (size_t at = 0; is_started && at < CK_LENGTH(hip->events); at++)
-        is_started = CK_HIP(runtime, error, hipEventCreate, &hip->events[at]);
-    return is_started;
+    return ck_hip_identify(hip->runtime, hip->ordinal, &hip->base.info, error);
 }
 
-ck_device *ck_hip_device_open(const ck_hip_runtime *runtime, int ordinal, ck_error *error)
+ck_hip_device *ck_hip_device_make(const ck_hip_runtime *runtime, int ordinal, ck_error *error)
 {
     ck_hip_device *hip = calloc(1, sizeof *hip);
     if (!hip) {
@@ -177,6 +169,29 @@ ck_device *ck_hip_device_open(const ck_hip_runtime *runtime, int ordinal, ck_err
     hip->base.calls = runtime->permit ? &checking_calls : &gpu_calls;
     hip->runtime = runtime;
     hip->ordinal = ordinal;
+    if (find_gpu(hip, error))
+        return hip;
+    free(hip);
+    return NULL;
+}
+
+static bool start(ck_hip_device *hip, ck_error *error)
+{
+    const ck_hip_runtime *runtime = hip->runtime;
+    hip->exports_memory = ck_hip_exports_memory(runtime, hip->ordinal);
+    bool is_started =
+        CK_HIP(runtime, error, hipSetDevice, hip->ordinal) &&
+        CK_HIP(runtime, error, hipStreamCreateWithFlags, &hip->stream, CK_HIP_STREAM_NON_BLOCKING);
+    for (size_t at = 0; is_started && at < CK_LENGTH(hip->events); at++)
+        is_started = CK_HIP(runtime, error, hipEventCreate, &hip->events[at]);
+    return is_started;
+}
+
+ck_device *ck_hip_device_open(const ck_hip_runtime *runtime, int ordinal, ck_error *error)
+{
+    ck_hip_device *hip = ck_hip_device_make(runtime, ordinal, error);
+    if (!hip)
+        return NULL;
     if (start(hip, error))
         return &hip->base;
     close_device(&hip->base);

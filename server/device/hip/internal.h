@@ -8,6 +8,7 @@ typedef struct {
     const ck_hip_runtime *runtime;
     int ordinal;
     bool exports_memory;
+    bool has_passing_stream; /* see borrowed.c */
     void *stream;
     void *events[CK_MARK_COUNT + 2]; /* the marks, then the timer's start and end */
 } ck_hip_device;
@@ -24,6 +25,10 @@ static inline void *ck_hip_pointer(uint64_t address)
 {
     return (void *)(uintptr_t)address;
 }
+
+/* hip_device.c */
+ck_hip_device *ck_hip_device_make(const ck_hip_runtime *runtime, int ordinal,
+                                  ck_error *error); /* with no stream */
 
 /* graph.c */
 bool ck_hip_graph_begin(ck_device *device, ck_error *error);
