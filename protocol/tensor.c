@@ -333,6 +333,14 @@ static void write_type_and_shape(ck_text *text, const ck_view *view)
     write_integers(text, ",\"shape\":[", view->shape, view->rank);
 }
 
+void ck_view_size_powers(const ck_view *view, uint8_t powers[CK_MAX_RANK])
+{
+    for (int dimension = 0; dimension < view->rank; dimension++) {
+        int64_t size = view->shape[dimension];
+        powers[dimension] = size > 1 ? (uint8_t)(64 - __builtin_clzll((uint64_t)size - 1)) : 0;
+    }
+}
+
 void ck_view_write_json(ck_text *text, const ck_view *view)
 {
     write_type_and_shape(text, view);

@@ -53,6 +53,9 @@ bool ck_tensor_check_storage(const ck_wire_tensor *tensor, int64_t storage_bytes
 bool ck_tensor_decode(ck_arena *arena, const ck_wire_tensor *tensor, ck_bytes payload, ck_bytes *storage,
                       ck_error *error);
 
+/* For each dimension, the least power of two that is not below it, as an exponent. Tunings go by these. */
+void ck_view_size_powers(const ck_view *view, uint8_t powers[CK_MAX_RANK]);
+
 /* Appends `"dtype":"f32","shape":[2,3]`, then the strides and offset unless they are the default ones. */
 void ck_view_write_json(ck_text *text, const ck_view *view);
 

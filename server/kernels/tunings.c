@@ -36,10 +36,7 @@ ck_key ck_tuning_key(const ck_key *digest, const ck_binding *binding, const ck_l
     for (int at = 0; at < binding->tensor_count; at++) {
         const ck_view *view = &binding->tensors[at].view;
         uint8_t powers[CK_MAX_RANK] = {0};
-        for (int dimension = 0; dimension < view->rank; dimension++) {
-            int64_t size = view->shape[dimension];
-            powers[dimension] = size > 1 ? (uint8_t)(64 - __builtin_clzll((uint64_t)size - 1)) : 0;
-        }
+        ck_view_size_powers(view, powers);
         ck_hasher_add(&hasher, powers, (size_t)view->rank);
     }
     return ck_hasher_finish(&hasher);

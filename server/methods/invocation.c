@@ -21,12 +21,20 @@ typedef struct ck_held_kernel {
     struct ck_held_kernel *next;
 } held_kernel;
 
+static bool can_spare_scratch(const ck_request *request, const ck_kernel *kernel)
+{
+    const ck_invocation *invocation = request->invocation;
+    if (invocation->outside)
+        return !invocation->outside->lacks_spare_memory;
+    return invocation->purpose == CK_TO_COMPILE ||
+           ck_placements_can_spare(&ck_user_tenant(request->client->user, invocation->device)->pool,
+                                   invocation, kernel);
+}
+
 bool ck_invocation_drop_scratch(ck_request *request, const ck_kernel *kernel, ck_facts *facts)
 {
     ck_invocation *invocation = request->invocation;
-    if (invocation->purpose == CK_TO_COMPILE || !kernel->artifact.scratch ||
-        ck_placements_can_spare(&ck_user_tenant(request->client->user, invocation->device)->pool, invocation,
-                                kernel))
+    if (!kernel->artifact.scratch || can_spare_scratch(request, kernel))
         return false;
     *facts = ck_facts_without_scratch(&invocation->arena, invocation->description->parsed, *facts);
     return true;
@@ -189,18 +197,26 @@ static bool bind_and_decode(ck_request *request, ck_error *error)
     return true;
 }
 
+const ck_target *ck_invocation_find_target(const char *name, ck_error *error)
+{
+    const ck_target *found = ck_target_find(name);
+    if (found)
+        return found;
+    CK_AUTO(ck_text) names = {0};
+    for (const ck_target *target = ck_targets; target->name; target++)
+        ck_text_format(&names, "%s%s", names.length ? ", " : "", target->name);
+    ck_error_set(error, CK_ERROR_NOT_FOUND, (ck_location){.pointer = "/target"},
+                 "there is no target '%.64s'; the targets are: %s", name, names.data);
+    return NULL;
+}
+
 static bool choose_target(ck_invocation *invocation, const char *name, ck_error *error)
 {
     if (!ck_device_is_automatic(ck_param(invocation->params, "device")))
         return ck_refuse_param(error, "/target", "give either 'target' or 'device'");
-    invocation->target = ck_target_find(name);
-    if (invocation->target)
-        return true;
-    CK_AUTO(ck_text) names = {0};
-    for (const ck_target *target = ck_targets; target->name; target++)
-        ck_text_format(&names, "%s%s", names.length ? ", " : "", target->name);
-    return ck_fail_at(error, CK_ERROR_NOT_FOUND, (ck_location){.pointer = "/target"},
-                      "there is no target '%.64s'; the targets are: %s", name, names.data);
+    invocation->target = ck_invocation_find_target(name, error);
+    invocation->device = invocation->outside ? &invocation->outside->device : NULL;
+    return invocation->target != NULL;
 }
 
 static bool choose_device(ck_invocation *invocation, ck_client *client, ck_error *error)
@@ -227,6 +243,10 @@ static bool choose_device(ck_invocation *invocation, ck_client *client, ck_error
 /* Equal for operands that share a buffer, and the same whichever buffer that is. */
 static uint64_t storage_of(const ck_invocation *invocation, int number)
 {
+    if (invocation->outside) {
+        const cJSON *storage = ck_json_get(invocation->outside->storages, invocation->arguments[number].name);
+        return storage ? (uint64_t)storage->valueint : 0;
+    }
     const ck_buffer *buffer = invocation->operands[number].buffer;
     for (int other = 0; buffer && other < invocation->operand_count; other++) {
         if (other != number && invocation->operands[other].buffer == buffer)
@@ -255,7 +275,9 @@ static bool matches_precedent(const ck_invocation *invocation)
 static bool start_binding(ck_request *request, ck_error *error)
 {
     const ck_invocation *invocation = request->invocation;
-    return (invocation->device || ck_inventory_can_compile(invocation->target, error)) &&
+    bool is_known_to_compile =
+        invocation->outside ? toolchain_of(invocation) == CK_TOOLCHAIN_SIMULATOR : invocation->device != NULL;
+    return (is_known_to_compile || ck_inventory_can_compile(invocation->target, error)) &&
            ck_request_compute(request, invocation->is_long, bind_and_decode, find_kernel);
 }
 
@@ -379,6 +401,14 @@ bool ck_invocation_begin(ck_request *request, const cJSON *params, ck_purpose pu
 {
     ck_invocation *invocation = replace_invocation(request, purpose, next);
     invocation->params = params;
+    return ck_request_compute(request, invocation->is_long, spell_kernel, find_description);
+}
+
+bool ck_invocation_begin_outside(ck_request *request, ck_outside_launch *outside, ck_request_stage *next)
+{
+    ck_invocation *invocation = replace_invocation(request, CK_TO_COMPILE, next);
+    invocation->params = request->params;
+    invocation->outside = outside;
     return ck_request_compute(request, invocation->is_long, spell_kernel, find_description);
 }
 

@@ -13,6 +13,13 @@ typedef enum {
     CK_TO_SHOW,    /* every input needs contents, and it stops at the binding */
 } ck_purpose;
 
+/* What the daemon cannot see of a launch that a client makes in its own process. */
+typedef struct {
+    ck_listed_device device; /* in no list: only its model, target, toolchain and cores are set */
+    const cJSON *storages;   /* a number for each tensor that shares memory with another; may be NULL */
+    bool lacks_spare_memory;
+} ck_outside_launch;
+
 typedef struct ck_invocation {
     ck_purpose purpose;
     const cJSON *params;
@@ -31,6 +38,7 @@ typedef struct ck_invocation {
 
     /* The rest is private. */
     ck_key tuning_key; /* of the winner that they were made under, if any */
+    ck_outside_launch *outside;
     ck_account *account;
     bool holds_description;
     struct ck_held_kernel *held_kernels;
@@ -49,6 +57,12 @@ bool ck_invocation_begin(ck_request *request, const cJSON *params, ck_purpose pu
                          ck_request_stage *next);
 bool ck_invocation_repeat(ck_request *request, const ck_invocation *precedent, const cJSON *params,
                           ck_purpose purpose, ck_request_stage *next, ck_error *error);
+
+/* The first of those, to compile for a launch outside the daemon, which must last as long as the request. */
+bool ck_invocation_begin_outside(ck_request *request, ck_outside_launch *outside, ck_request_stage *next);
+
+/* NULL, as `not_found` at /target. */
+const ck_target *ck_invocation_find_target(const char *name, ck_error *error);
 
 /* The facts under one of `tune`'s candidates or winners; the words are the same under all. */
 bool ck_invocation_facts_under(ck_invocation *invocation, const cJSON *schedule, ck_facts *facts,

@@ -3,10 +3,10 @@
 
 #include "server/methods/request.h"
 
-#define CK_METHODS(X)                                                                                 \
-    X(launch), X(run), X(replay), X(put), X(get), X(free), X(sync), X(alloc), X(copy), X(buffers),    \
-        X(prepare), X(record), X(compile), X(bench), X(tune), X(show), X(info), X(kernels), X(stats), \
-        X(stop), X(cache_list), X(cache_show), X(cache_verify), X(cache_clear), X(cache_export),      \
+#define CK_METHODS(X)                                                                                      \
+    X(launch), X(run), X(replay), X(put), X(get), X(free), X(sync), X(alloc), X(copy), X(buffers),         \
+        X(prepare), X(record), X(compile), X(load), X(bench), X(tune), X(show), X(info), X(kernels),       \
+        X(stats), X(stop), X(cache_list), X(cache_show), X(cache_verify), X(cache_clear), X(cache_export), \
         X(cache_import)
 
 #define CK_AS_METHOD_NAME(id) ck_method_##id
@@ -29,10 +29,11 @@ const ck_method *ck_method_find(const char *name, ck_error *error);
 
 /* The params that say which kernel to call, and on what. */
 #define CK_CALL_FIELDS CK_REQUIRED("kernel", cJSON_String | cJSON_Object), CK_CALL_OPTIONS
-#define CK_CALL_OPTIONS                                                              \
+#define CK_CALL_OPTIONS CK_BINDING_OPTIONS, CK_OPTIONAL("device", cJSON_String)
+#define CK_BINDING_OPTIONS                                                           \
     CK_OPTIONAL("args", cJSON_Object), CK_OPTIONAL("types", cJSON_Object),           \
         CK_OPTIONAL("comptime", cJSON_Object), CK_OPTIONAL("schedule", CK_JSON_ANY), \
-        CK_OPTIONAL("outputs", cJSON_Array), CK_OPTIONAL("device", cJSON_String)
+        CK_OPTIONAL("outputs", cJSON_Array)
 #define CK_ANY_BUFFER (cJSON_Number | cJSON_String | cJSON_Object)
 #define CK_TIMEOUT_FIELD CK_OPTIONAL("timeout_ms", cJSON_Number)
 #define CK_REPLY_FIELD CK_OPTIONAL("reply", cJSON_String)
