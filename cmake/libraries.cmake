@@ -44,6 +44,15 @@ else()
   cubek_lacks(libcsv-dev libcsv-devel)
 endif()
 
+# DLPack is one header.
+find_path(CUBEK_DLPACK_INCLUDE dlpack/dlpack.h)
+if(CUBEK_DLPACK_INCLUDE)
+  add_library(cubek::dlpack INTERFACE IMPORTED)
+  set_target_properties(cubek::dlpack PROPERTIES INTERFACE_INCLUDE_DIRECTORIES ${CUBEK_DLPACK_INCLUDE})
+else()
+  cubek_lacks(libdlpack-dev dlpack-devel)
+endif()
+
 if(missing_on_debian)
   # Indented lines are not wrapped, so each command can be copied.
   message(FATAL_ERROR "Building cubekd needs libraries that are missing or too old. Install them, and try again.\n"

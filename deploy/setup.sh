@@ -38,7 +38,7 @@ python_environment() {
 configure() {
     install_packages gcc g++ libc6-dev cmake ninja-build pkg-config \
         libuv1-dev libcjson-dev libsqlite3-dev libsodium-dev libcmocka-dev \
-        libpng-dev libjpeg-dev libexif-dev libminizip-dev libcsv-dev
+        libpng-dev libjpeg-dev libexif-dev libminizip-dev libcsv-dev libdlpack-dev
     local generator=(-G Ninja)
     [[ ! -f $build/CMakeCache.txt ]] || generator=()
     cmake -B "$build" "${generator[@]}" "$@"
@@ -46,7 +46,7 @@ configure() {
 
 build_programs() {
     configure --log-level=NOTICE
-    cmake --build "$build" --parallel "$(nproc)" --target cubekd cubek-client cubek
+    cmake --build "$build" --parallel "$(nproc)" --target cubekd cubek-client cubek cubek_local
 }
 
 say_what_is_missing() {

@@ -117,11 +117,21 @@ const char *ck_connection_path(const cubek_connection *connection)
     return connection->address.sun_path;
 }
 
+static struct ucred find_peer(const cubek_connection *connection)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+    getsockopt(connection->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
+}
+
 int ck_connection_peer(const cubek_connection *connection)
 {
-    struct ucred peer = {0};
-    getsockopt(connection->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-    return peer.pid;
+    return find_peer(connection).pid;
+}
+
+uid_t ck_connection_peer_user(const cubek_connection *connection)
+{
+    return find_peer(connection).uid;
 }
 
 void cubek_set_timeout(cubek_connection *connection, double seconds)

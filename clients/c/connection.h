@@ -1,6 +1,8 @@
 /* Inside libcubek: a connection to one given socket. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/error.h"
 #include "clients/c/cubek.h"
 
@@ -17,6 +19,9 @@ const char *ck_connection_path(const cubek_connection *connection);
 
 /* The process that made the socket, or 0 where it is in another container. */
 int ck_connection_peer(const cubek_connection *connection);
+
+/* The user who made the socket, or -1. */
+uid_t ck_connection_peer_user(const cubek_connection *connection);
 
 /* Reads a number of seconds that is not negative. `name` says where the text came from. */
 bool ck_timeout_parse(const char *name, const char *text, double *seconds, ck_error *error);
