@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ._channel import Pending
     from ._connection import Connection, connect
     from ._kernel import Kernel, Launch, Result, Shown
+    from ._local import Local, LocalKernel, local
     from ._recording import Recording
     from ._tensors import shared_array
 
@@ -26,6 +27,8 @@ __all__ = [
     "InvalidKernel",
     "Kernel",
     "Launch",
+    "Local",
+    "LocalKernel",
     "NotFound",
     "Pending",
     "Recording",
@@ -33,6 +36,7 @@ __all__ = [
     "Shown",
     "TimedOut",
     "connect",
+    "local",
     "shared_array",
 ]
 
@@ -46,17 +50,22 @@ _MODULES = {
     "Connection": "._connection",
     "Kernel": "._kernel",
     "Launch": "._kernel",
+    "Local": "._local",
+    "LocalKernel": "._local",
     "Pending": "._channel",
     "Recording": "._recording",
     "Result": "._kernel",
     "Shown": "._kernel",
     "connect": "._connection",
+    "local": "._local",
     "shared_array": "._tensors",
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "torch":
+            return importlib.import_module(".torch", __name__)
         if name not in _MODULES:
             raise AttributeError(f"module 'cubek' has no attribute '{name}'")
         globals()[name] = getattr(importlib.import_module(_MODULES[name], __name__), name)

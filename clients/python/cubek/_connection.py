@@ -2,42 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ._buffer import Buffer
 from ._channel import as_timeout
 from ._discovery import open_channel
-from ._errors import InvalidKernel, NotFound
-from ._kernel import Kernel, Signature
+from ._errors import NotFound
+from ._kernel import Kernel
 from ._recording import Recording
+from ._signature import read_kernel, signature_of
 from ._tensors import Attachments, Json, as_shape, plain, type_name
-
-
-def _read_description(path: Path) -> Json:
-    def refuse(message: str) -> InvalidKernel:
-        return InvalidKernel(f"{path}{message}", "invalid_kernel")
-
-    def make_object(pairs: list[tuple[str, Any]]) -> Json:
-        members: Json = {}
-        for key, value in pairs:
-            if key in members:
-                raise refuse(f": '{key}' is given twice")
-            members[key] = value
-        return members
-
-    try:
-        description = json.loads(path.read_bytes(), object_pairs_hook=make_object)
-    except json.JSONDecodeError as error:
-        raise refuse(f":{error.lineno}:{error.colno}: not valid JSON: {error.msg}") from None
-    except UnicodeDecodeError as error:
-        raise refuse(f" is not UTF-8 text: {error.reason} at byte {error.start}") from None
-    if not isinstance(description, dict):
-        raise refuse(" is not a kernel description, which is a JSON object")
-    return description
 
 
 class Connection:
@@ -84,19 +60,8 @@ class Connection:
 
     def kernel(self, source: str | os.PathLike[str] | Mapping[str, Any]) -> Kernel:
         """A library kernel by name, a description, or the description in a file."""
-        if isinstance(source, str) and not set(source) & set("./"):
-            return Kernel(
-                self._channel, source, Signature(*self._layers(self.describe(source))), self._options
-            )
-        description = plain(source) if isinstance(source, Mapping) else _read_description(Path(source))
-        return Kernel(self._channel, description, Signature(*self._layers(description)), self._options)
-
-    def _layers(self, description: Json) -> list[Json]:
-        """What a description uses, the innermost first, and then the description."""
-        used = description.get("use")
-        if isinstance(used, str):
-            used = self.describe(used)
-        return [*(self._layers(used) if isinstance(used, dict) else []), description]
+        kernel = read_kernel(source)
+        return Kernel(self._channel, kernel, signature_of(kernel, self.describe), self._options)
 
     def describe(self, name: str) -> Json:
         """A library kernel's description: a start for a kernel of your own."""

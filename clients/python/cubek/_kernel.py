@@ -1,4 +1,4 @@
-"""Kernels as callables: keywords are sorted into arguments, recipes, comptime values and types."""
+"""Kernels as callables that run in the daemon."""
 
 from __future__ import annotations
 
@@ -6,9 +6,7 @@ import base64
 import collections
 import copy
 import dataclasses
-import difflib
 import functools
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +15,7 @@ import numpy as np
 from ._buffer import Buffer, Resource
 from ._channel import Channel, Pending
 from ._errors import Error, invalid_argument, naming
+from ._signature import Signature, declare_scalar, declare_tensor, extend, sort_keywords
 from ._tensors import (
     Array,
     Attachments,
@@ -45,7 +44,7 @@ class Result:
         """The one output, or a named tuple of several in the description's order."""
         if len(self.outputs) == 1:
             return next(iter(self.outputs.values()))
-        return _tuple_class(tuple(self.outputs))(*self.outputs.values())
+        return tuple_class(tuple(self.outputs))(*self.outputs.values())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,53 +66,8 @@ class Shown:
 
 
 @functools.cache
-def _tuple_class(names: tuple[str, ...]) -> Any:
+def tuple_class(names: tuple[str, ...]) -> Any:
     return collections.namedtuple("Outputs", names, rename=True)
-
-
-_DECLARING = ("types", "comptime", "inputs", "let", "recipes")
-
-
-def _recipe_name(head: str) -> str:
-    return head.partition("(")[0].strip()
-
-
-def _section(description: Json, key: str) -> Json:
-    """A malformed one counts as empty here; the daemon says what is wrong with it."""
-    section = description.get(key)
-    return section if isinstance(section, dict) else {}
-
-
-class Signature:
-    """The names that a description declares, with those of the kernel that it uses."""
-
-    def __init__(self, *descriptions: Json) -> None:
-        self.roles: dict[str, str] = {}
-        self.outputs: list[str] = []
-        self.optional_outputs: set[str] = set()
-        self.hideable: set[str] = set()
-        self.scratch: set[str] = set()
-        for description in descriptions:
-            self.scratch.update(_section(description, "scratch"))
-            declared_here = {_recipe_name(key) for role in _DECLARING for key in _section(description, role)}
-            self.hideable -= declared_here
-            self.outputs = [name for name in self.outputs if name not in declared_here]
-            self.optional_outputs -= declared_here
-            if isinstance(description.get("hideable"), list):
-                self.hideable.update(map(str, description["hideable"]))
-            for role in ("types", "comptime", "recipes", "outputs"):
-                self.roles.update((_recipe_name(key), role) for key in _section(description, role))
-            for name, declared in _section(description, "inputs").items():
-                self.roles[name] = "tensor" if "[" in str(declared).partition("=")[0] else "scalar"
-            for name, declared in _section(description, "outputs").items():
-                self.outputs.append(name)
-                if str(declared).rstrip().endswith("?"):
-                    self.optional_outputs.add(name)
-
-    def refuse(self, name: str) -> Exception:
-        close = difflib.get_close_matches(name, self.roles, 1)
-        hint = f"did you mean '{close[0]}'?" if close else f"it takes {', '.join(self.roles) or 'nothing'}"
-        return invalid_argument(f"the kernel has no '{name}'; {hint}")
 
 
 def _is_tensor(value: Any) -> bool:
@@ -123,12 +77,11 @@ def _is_tensor(value: Any) -> bool:
 def _declare(name: str, value: Any) -> str:
     """The type of an input that only recipes read."""
     if isinstance(value, (bool, int, float)):
-        return {bool: "bool", int: "i64"}.get(type(value), "f32")
+        return declare_scalar(value)
     tensor = value if isinstance(value, Buffer) else as_array(value)
-    if not tensor.shape:
-        return type_name(tensor.dtype) + ("[]" if isinstance(value, Buffer) else "")
-    sizes = ", ".join(f"{name}_size_{dimension}" for dimension in range(len(tensor.shape)))
-    return f"{type_name(tensor.dtype)}[{sizes}]"
+    if not tensor.shape and not isinstance(value, Buffer):
+        return type_name(tensor.dtype)
+    return declare_tensor(name, type_name(tensor.dtype), len(tensor.shape))
 
 
 class _Request:
@@ -204,15 +157,15 @@ class _Request:
 
     def _read_result(self, result: Json, payload: Array) -> Result:
         outputs = {}
-        for name in self.signature.outputs:
-            form = result["outputs"].get(name)
+        for name in self.signature.in_order(result["outputs"]):
+            form = result["outputs"][name]
             if name in self.output_arrays:
                 self.output_arrays[name][...] = (
                     self.stand_ins[name] if self.stand_ins else decode(form, payload)
                 )
             if name in self.in_place:
                 outputs[name] = self.in_place[name]
-            elif form is not None:
+            else:
                 is_buffer = "buffer" in form
                 outputs[name] = Buffer._from_form(self.channel, form) if is_buffer else decode(form, payload)
         self.stand_ins.clear()
@@ -280,9 +233,8 @@ class Kernel:
         if strict is not None:
             changed._is_strict = strict
         if inputs:
-            changed._kernel = self._extend({}, inputs)
-            changed._signature = copy.deepcopy(self._signature)
-            changed._signature.roles.update(Signature({"inputs": dict(inputs)}).roles)
+            changed._kernel = extend(self._kernel, {}, inputs)
+            changed._signature = self._signature.with_inputs(inputs)
         return changed
 
     def __call__(self, /, **arguments: Any) -> Any:
@@ -338,44 +290,14 @@ class Kernel:
         """Times each of the kernel's schedules. The daemon remembers the fastest."""
         return self._build(arguments).ask("tune")
 
-    def _extend(self, recipes: Mapping[str, Any], inputs: Mapping[str, str]) -> Json:
-        description: Json = {"use": self._kernel} if isinstance(self._kernel, str) else dict(self._kernel)
-        heads = {_recipe_name(head): head for head in _section(description, "recipes")}
-        bodies = {heads.get(name, name): body for name, body in recipes.items()}
-        for key, added in (("recipes", bodies), ("inputs", inputs)):
-            if added:
-                description[key] = {**_section(description, key), **added}
-        return description
-
-    def _is_used(self) -> bool:
-        return isinstance(self._kernel, str) or "use" in self._kernel
-
     def _build(self, arguments: Json, *, shape_only: bool = False) -> _Request:
-        signature = self._signature
-        request = _Request(self._channel, signature, {"kernel": self._kernel, "args": {}, **self._options})
-        given = {name: value for name, value in arguments.items() if value is not None}
-        recipes = {name: value for name, value in given.items() if signature.roles.get(name) == "recipes"}
-        # A hideable name that a recipe reads is the caller's own, unless the recipe calls it.
-        read = {word for body in recipes.values() for word in re.findall(r"\w+\b(?!\s*\()", str(body))}
-        hidden = read & signature.hideable if self._is_used() else set()
-        recipes = {name: body for name, body in recipes.items() if name not in hidden}
-        inputs = {}
-        for name, value in given.items():
-            role = None if name in hidden else signature.roles.get(name)
-            if role is None and name not in read:
-                raise signature.refuse(name)
+        kernel, roles = sort_keywords(self._kernel, self._signature, arguments, _declare)
+        request = _Request(self._channel, self._signature, {"kernel": kernel, "args": {}, **self._options})
+        for name, role in roles.items():
             try:
-                if role is None:
-                    inputs[name] = _declare(name, value)
-                    role = "tensor" if "[" in inputs[name] else "scalar"
-                if role == "recipes":
-                    recipes[name] = plain(value)
-                else:
-                    request.add_keyword(name, value, role, shape_only)
+                request.add_keyword(name, arguments[name], role, shape_only)
             except Error as error:
                 raise naming(name, error) from None
-        if recipes:
-            request.params["kernel"] = self._extend(recipes, inputs)
         return request
 
 

@@ -55,6 +55,15 @@ def type_name(dtype: Any) -> str:
     return _SHORT_NAMES[numpy_name]
 
 
+def long_type_name(name: str) -> str:
+    """The name that NumPy, PyTorch and the array API have for one of the protocol's types."""
+    return _NUMPY_NAMES[name]
+
+
+def is_float_type(name: str) -> bool:
+    return "float" in _NUMPY_NAMES[name]
+
+
 def numpy_type(name: str) -> np.dtype[Any]:
     if name not in ("bf16", "e4m3", "e5m2"):
         return np.dtype(_NUMPY_NAMES[name])
