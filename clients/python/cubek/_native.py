@@ -8,7 +8,7 @@ import json
 import os
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -106,6 +106,7 @@ class _ThreadError(threading.local):
 
 
 _thread = _ThreadError()
+_unread_error = _Error()
 
 
 def _failure(kernel: str | None = None) -> Error:
@@ -164,7 +165,7 @@ class Binding:
             need.name and need.name.decode(): from_tensor(need.tensor.contents) for need in needs
         }
         self._pack_arguments = struct.Struct(f"{argument_count}P").pack
-        self._pack = struct.Struct(f"{argument_count + len(needs)}P").pack
+        self.pack = struct.Struct(f"{argument_count + len(needs)}P").pack
 
     def __del__(self) -> None:
         self._free(self._handle)
@@ -174,8 +175,15 @@ class Binding:
 
     def launch(self, addresses: Sequence[int], stream: int | None) -> None:
         handle = ctypes.c_void_p(stream) if stream else None
-        if not self._launch(self._handle, self._pack(*addresses), handle, _thread.pointer):
+        if not self._launch(self._handle, self.pack(*addresses), handle, _thread.pointer):
             raise _failure()
+
+    def bare_launch(self) -> tuple[Callable[..., bool], ctypes.c_void_p, Any]:
+        """For a caller who counts nanoseconds: cubek_binding_launch, its first argument and its last.
+
+        They serve while this object lives. It only says whether it launched; `launch` says why not.
+        """
+        return self._launch, self._handle, ctypes.byref(_unread_error)
 
     def wait(self, stream: int | None) -> None:
         if not _library().cubek_binding_wait(self._handle, ctypes.c_void_p(stream), _thread.pointer):

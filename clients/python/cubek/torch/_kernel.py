@@ -24,8 +24,11 @@ from .._tensors import Json, type_name
 from ._operation import KIND, PLAIN_TENSORS, Operation, Tensor, operation_of
 from ._operators import Differentiable, check_writing, is_plain, is_watched, needs_gradient
 
-# Takes a call's keywords and its tensors' addresses, and gives its result.
-Shortcut = Callable[[Json, list[int]], Any]
+# Takes a call's tensors, and gives its result.
+Shortcut = Callable[[list[Tensor]], Any]
+
+# Of calls with the same shapes, which differ in types or strides. They are tried in turn.
+_MOST_VARIANTS = 8
 
 # For each keyword: its name, and either a tensor's type and rank or a value.
 Keywords = tuple[tuple[Any, ...], ...]
@@ -95,7 +98,7 @@ class Kernel:
         self._text = json.dumps(dataclasses.asdict(source))
         roles = source.signature.roles
         self._settings = tuple(name for name, role in roles.items() if role not in ("tensor", "scalar"))
-        self._shortcuts: dict[tuple[Any, ...], Shortcut] = {}
+        self._shortcuts: dict[tuple[Any, ...], tuple[tuple[Callable[..., bool], Shortcut], ...]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A module that holds a kernel can be copied and pickled, but loaded code cannot."""
@@ -115,29 +118,20 @@ class Kernel:
         if is_dynamo_compiling() or is_watched():
             return self._call_operator(arguments)
         key = [is_grad_enabled(), get_num_threads(), *arguments]
-        addresses = []
+        tensors = []
         try:
             for value in arguments.values():
                 if type(value) in PLAIN_TENSORS:
-                    address = value.data_ptr()
-                    addresses.append(address)
-                    key += (
-                        value.dtype,
-                        value.shape,
-                        value.stride(),
-                        value.device,
-                        value.requires_grad,
-                        value.is_neg(),
-                        address and address % 16 + 1,
-                    )
+                    tensors.append(value)
+                    key.append(value.shape)
                 else:
                     key.append(_key_of_other(value))
         except (RuntimeError, Error):
-            return self._call_operator(arguments)
-        shortcut = self._shortcuts.get(whole_key := tuple(key))
-        if shortcut is None:
-            shortcut = remember(self._shortcuts, whole_key, self._make_shortcut(arguments))
-        return shortcut(arguments, addresses)
+            return self._call_operator(arguments)  # it names the argument
+        for suits, shortcut in self._shortcuts.get(tuple(key), ()):
+            if suits(*tensors):
+                return shortcut(tensors)
+        return self._call_first(arguments, tuple(key))
 
     def operator(self, /, **arguments: Any) -> tuple[Any, tuple[Any, ...]]:
         """The operator that this call is traced as, and its arguments: what `torch.library.opcheck` takes."""
@@ -169,37 +163,45 @@ class Kernel:
         made = operator(*operands)
         return _as_result(outputs, operands[2] if written else made)
 
-    def _make_shortcut(self, arguments: Json) -> Shortcut:
-        """It serves all calls of the same key, so it must hold none of this one's tensors."""
-        operation = _find_operation(self._text, self._keywords(arguments))
-        call = operation.call
-        outputs = tuple(call.outputs)
-        tensors = [arguments[name] for name in call.tensors]
-        scalars = tuple(arguments[name] for name in call.scalars)
-
-        def write(given: Json, _: list[int]) -> Any:
-            made = dict(zip(call.made, operation.launch([given[name] for name in call.tensors], scalars)))
-            for name in call.written:
-                KIND.note_write(given[name])
-            return _as_result(outputs, [made[name] if name in made else given[name] for name in outputs])
-
-        def differentiate(given: Json, _: list[int]) -> Any:
-            return _as_result(
-                outputs, Differentiable.apply(operation, scalars, *[given[name] for name in call.tensors])
-            )
-
+    def _call_first(self, arguments: Json, key: tuple[Any, ...]) -> Any:
+        tensors = [value for value in arguments.values() if isinstance(value, Tensor)]
         if not all(map(is_plain, tensors)):
-            return lambda given, _: self._call_operator(given)
-        if call.written:
-            check_writing(call.tensors, tensors, call.written)
-        if call.written or not tensors:
-            return write
-        if needs_gradient(tensors):
-            return differentiate
-        launch = operation.bind(tensors, scalars).launch
-        if len(outputs) == 1:
-            return lambda _, addresses: launch(addresses)[0]
-        return lambda _, addresses: _as_result(outputs, launch(addresses))
+            return self._call_operator(arguments)
+        operation = _find_operation(self._text, self._keywords(arguments))
+        shortcut = _make_shortcut(
+            operation, tensors, tuple(arguments[name] for name in operation.call.scalars)
+        )
+        # It compares each tensor's class, type, device, shape, strides, flags and need for a gradient.
+        guards = torch._C._dynamo.guards.TensorGuards(
+            *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
+        )
+        earlier = self._shortcuts.get(key, ())[: _MOST_VARIANTS - 1]
+        remember(self._shortcuts, key, ((guards.check, shortcut), *earlier))
+        return shortcut(tensors)
+
+
+def _make_shortcut(operation: Operation, examples: list[Tensor], scalars: tuple[Any, ...]) -> Shortcut:
+    """It serves all tensors that are like the examples, and holds none of those."""
+    call = operation.call
+    outputs = tuple(call.outputs)
+
+    def launch(tensors: list[Tensor]) -> Any:
+        named = dict(zip([*call.tensors, *call.made], tensors + operation.launch(tensors, scalars)))
+        for name in call.written:
+            KIND.note_write(named[name])
+        return _as_result(outputs, [named[name] for name in outputs])
+
+    def differentiate(tensors: list[Tensor]) -> Any:
+        return _as_result(outputs, Differentiable.apply(operation, scalars, *tensors))
+
+    if call.written:
+        check_writing(call.tensors, examples, call.written)
+    if call.written or not examples:
+        return launch
+    if needs_gradient(examples):
+        return differentiate
+    plan = operation.bind(examples, scalars)
+    return plan.for_one_output(launch) if len(plan.binding.needs) == 1 == len(outputs) else launch
 
 
 def _key_of_other(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import functools
 import json
@@ -55,7 +56,24 @@ class Plan:
             addresses.append(made[-1].data_ptr())
         stream = None if self._gpu is None else torch._C._cuda_getCurrentRawStream(self._gpu)
         self.binding.launch(addresses, stream)
-        return made if len(made) == len(self._order) == 1 else [made[place] for place in self._order]
+        return [made[place] for place in self._order]
+
+    def for_one_output(self, otherwise: Callable[[list[Tensor]], Tensor]) -> Callable[[list[Tensor]], Tensor]:
+        """The same in the fewest steps, for a call that needs one output made and no scratch.
+
+        `otherwise` gets the tensors of a launch that fails, as one does whose alignment has changed.
+        """
+        (allocate,) = self._allocators
+        launch, handle, error = self.binding.bare_launch()
+        gpu, address_of = self._gpu, Tensor.data_ptr
+
+        def run(tensors: list[Tensor]) -> Tensor:
+            output = allocate()
+            addresses = self.binding.pack(*map(address_of, tensors), address_of(output))
+            stream = None if gpu is None else ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(gpu))
+            return output if launch(handle, addresses, stream, error) else otherwise(tensors)
+
+        return run
 
 
 class Operation:
