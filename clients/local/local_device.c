@@ -1,7 +1,6 @@
 #include "clients/local/local_device.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "server/device/cpu.h"
 #include "server/simulator/simulator.h"
@@ -96,28 +95,13 @@ ck_local_device *ck_local_device_find(ck_local_device **list, const ck_device_ch
                                .target = ck_target_find(device->info.target),
                                .next = *list,
                                .device = device,
-                               .lender = source.lender,
-                               .process = getpid()};
+                               .lender = source.lender};
     pthread_mutex_init(&local->lock, NULL);
     return *list = local;
 }
 
-/* A child of fork() has none of the pool's threads, and its locks may be held for ever. So it leaves that
- * device for a new one, which serves the same modules. */
-static void renew_after_fork(ck_local_device *local)
-{
-    if (local->lender || local->process == getpid())
-        return;
-    ck_error unused;
-    local->device = ck_cpu_device_borrow(local->info.cores, &unused);
-    local->process = getpid();
-    if (!local->device)
-        abort();
-}
-
 void ck_local_device_close(ck_local_device *local)
 {
-    renew_after_fork(local);
     local->device->calls->close(local->device);
     pthread_mutex_destroy(&local->lock);
     free(local);
@@ -126,7 +110,6 @@ void ck_local_device_close(ck_local_device *local)
 ck_visit ck_visit_begin(ck_local_device *local, void *stream)
 {
     pthread_mutex_lock(&local->lock);
-    renew_after_fork(local);
     return (ck_visit){local->device, local,
                       local->lender ? local->lender->begin_visit(local->device, stream) : 0};
 }

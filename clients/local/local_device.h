@@ -3,7 +3,6 @@
 
 #include <dlpack/dlpack.h>
 #include <pthread.h>
-#include <sys/types.h>
 
 #include "server/device/borrowed.h"
 
@@ -26,7 +25,6 @@ typedef struct ck_local_device {
     pthread_mutex_t lock;
     ck_device *device;
     const ck_lender *lender; /* NULL for the CPU */
-    pid_t process;           /* that has the CPU's threads */
 } ck_local_device;
 
 /* The device for tensors in that place, and for this thread's context. A new one joins the list. */

@@ -33,6 +33,11 @@ _MOST_VARIANTS = 8
 # For each keyword: its name, and either a tensor's type and rank or a value.
 Keywords = tuple[tuple[Any, ...], ...]
 
+# torch.compile's own test of whether a tensor has an example's class, type, device, shape, strides, flags and
+# need for a gradient. Each tensor has its own, since one guard for several refuses the same tensor twice.
+_Guard = torch._C._dynamo.guards.TensorGuards
+_passes_guard = _Guard.check
+
 _operations: dict[Any, Operation] = {}
 
 
@@ -98,7 +103,7 @@ class Kernel:
         self._text = json.dumps(dataclasses.asdict(source))
         roles = source.signature.roles
         self._settings = tuple(name for name, role in roles.items() if role not in ("tensor", "scalar"))
-        self._shortcuts: dict[tuple[Any, ...], tuple[tuple[Callable[..., bool], Shortcut], ...]] = {}
+        self._shortcuts: dict[tuple[Any, ...], tuple[tuple[list[Any], Shortcut], ...]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A module that holds a kernel can be copied and pickled, but loaded code cannot."""
@@ -128,8 +133,8 @@ class Kernel:
                     key.append(_key_of_other(value))
         except (RuntimeError, Error):
             return self._call_operator(arguments)  # it names the argument
-        for suits, shortcut in self._shortcuts.get(tuple(key), ()):
-            if suits(*tensors):
+        for guards, shortcut in self._shortcuts.get(tuple(key), ()):
+            if all(map(_passes_guard, guards, tensors)):
                 return shortcut(tensors)
         return self._call_first(arguments, tuple(key))
 
@@ -171,12 +176,9 @@ class Kernel:
         shortcut = _make_shortcut(
             operation, tensors, tuple(arguments[name] for name in operation.call.scalars)
         )
-        # It compares each tensor's class, type, device, shape, strides, flags and need for a gradient.
-        guards = torch._C._dynamo.guards.TensorGuards(
-            *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
-        )
+        guards = [_Guard(tensor, dynamic_dims_sizes=None, dynamic_dims_strides=None) for tensor in tensors]
         earlier = self._shortcuts.get(key, ())[: _MOST_VARIANTS - 1]
-        remember(self._shortcuts, key, ((guards.check, shortcut), *earlier))
+        remember(self._shortcuts, key, ((guards, shortcut), *earlier))
         return shortcut(tensors)
 
 
