@@ -159,8 +159,16 @@ static void write_assignment(ck_cpu_emitter *emitter, const ck_cpu_tile *tile, c
         ck_line(&emitter->writer, "%s%s = %s;", test, tile->name, ck_cpu_uniform(emitter, value));
         return;
     }
+    ck_cpu_runs runs = {.axis = tile->inner_axis};
+    if (!mask && ck_cpu_places(emitter->pass, runs.axis) >= CK_CPU_RUN)
+        ck_cpu_runs_add(emitter, &runs, value, root);
+    if (runs.has_packed_codes) {
+        ck_cpu_runs_find_end(emitter, &runs);
+        ck_cpu_assign_runs(emitter, tile, root, value, &runs);
+    }
     ck_cpu_nest nest;
     ck_cpu_nest_over(&nest, emitter, root, tile->axes);
+    nest.vector_start = runs.end;
     const char *target = ck_cpu_tile_vector(&nest, tile);
     const char *vector = ck_cpu_vector(&nest, value);
     if (mask) {
@@ -336,6 +344,24 @@ static void report_order(const ck_cpu_emitter *emitter, cJSON *report)
         ck_report_note(emitter->report, "instructions", "vectors");
 }
 
+/* Most passes need none of this, and a C compiler would take a while to read it. Each piece has a guard,
+ * since another pass may add it too. */
+static void write_own_prelude(const ck_cpu_emitter *emitter, ck_text *prelude)
+{
+    if (emitter->has_runs || emitter->used_instructions)
+        ck_text_format(prelude, "%s\n", ck_embedded_text("prelude/cpu_runs.h"));
+    if (emitter->used_instructions)
+        ck_text_format(prelude, "%s\n", ck_embedded_text("prelude/cpu_words.h"));
+    for (int at = 0; ck_dot_instructions[at].name; at++) {
+        const ck_dot_instruction *row = &ck_dot_instructions[at];
+        if (!(emitter->used_instructions >> at & 1) || !(row->uses & CK_IN_BLOCKED))
+            continue;
+        const char *macro =
+            ck_arena_format(emitter->arena, "DEFINE_%s_%s", row->name, ck_dtypes[row->type].name);
+        ck_text_format(prelude, "#ifdef %s\n%s\n#undef %s\n#endif\n", macro, macro, macro);
+    }
+}
+
 static bool generate(ck_pass *pass, ck_generated *generated, ck_error *error)
 {
     ck_cpu_emitter emitter = {
@@ -360,6 +386,7 @@ static bool generate(ck_pass *pass, ck_generated *generated, ck_error *error)
     cJSON_AddNumberToObject(generated->report, "workspace_bytes", generated->plan->shared_bytes);
     report_order(&emitter, generated->report);
     write_entry(&emitter, &generated->source);
+    write_own_prelude(&emitter, &generated->prelude);
     return true;
 }
 

@@ -12,6 +12,7 @@
  * reductions and operations that can trap need to mind them. All strings live in the pass's arena. */
 #pragma once
 
+#include "codegen/cpu/fields.h"
 #include "codegen/cpu/storage.h"
 #include "codegen/emit/writer.h"
 #include "codegen/plan.h"
@@ -49,7 +50,24 @@ typedef struct {
     ck_text parts;              /* their functions */
     ck_text live_fields;
     int part_count;
+
+    bool has_runs;
+    uint32_t used_instructions; /* bit n is ck_dot_instructions[n] */
 } ck_cpu_emitter;
+
+enum {
+    CK_CPU_MOST_PLAIN_LOADS = 16
+};
+
+/* The runs along a tile's axis; see runs.c. */
+typedef struct {
+    int axis;
+    int load_count;
+    const ck_node *loads[CK_CPU_MOST_PLAIN_LOADS]; /* those that need no test within them */
+    bool has_packed_codes;                         /* one of those has elements that several places share */
+    const char *start;                             /* of the current one */
+    const char *end;                               /* of the last */
+} ck_cpu_runs;
 
 typedef struct {
     ck_cpu_emitter *emitter;
@@ -73,6 +91,11 @@ typedef struct {
     int strip_level;
     const char *strip_start; /* a line for each part ahead of a strip's loops, and one after; or NULL */
     const char *strip_finish;
+
+    const char *vector_start; /* the first place of the loop over vectors; NULL for 0 */
+    const ck_cpu_runs *runs;  /* NULL unless the nest runs in them */
+    int start_number;         /* for the names of scalars at a run's start */
+    ck_axes steady_axes;      /* what is being written does not wait for their loops */
 } ck_cpu_nest;
 
 #define CK_CPU_SPELL(nest, ...) ck_arena_format((nest)->emitter->arena, __VA_ARGS__)
@@ -94,6 +117,11 @@ void ck_cpu_nest_end(ck_cpu_nest *nest);
  * strip's vectors, which counts `part`, inside them. What no whole strip covers follows in strips of one
  * vector. */
 void ck_cpu_nest_loop_in_strips(ck_cpu_nest *nest, ck_axes axes);
+/* For a nest whose loops are written by hand: a loop, the lines of the levels from `first` to `last`, and the
+ * end. */
+void ck_cpu_open_loop(const ck_cpu_nest *nest, int axis);
+void ck_cpu_nest_write(const ck_cpu_nest *nest, int first, int last);
+void ck_cpu_nest_release(ck_cpu_nest *nest);
 /* Begins with all its loops, the innermost over vectors. */
 void ck_cpu_nest_over(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node *root, ck_axes axes);
 
@@ -179,10 +207,35 @@ typedef struct {
 
 ck_cpu_strided ck_cpu_find_strides(ck_cpu_nest *nest, const ck_node *node, int first_axis, int second_axis);
 
+/* ---- runs.c. Set the axis, add each value that will be written, and write where the runs end. */
+
+void ck_cpu_runs_add(const ck_cpu_emitter *emitter, ck_cpu_runs *runs, const ck_node *value,
+                     const ck_node *root);
+void ck_cpu_runs_find_end(ck_cpu_emitter *emitter, ck_cpu_runs *runs);
+/* Sets the places of a tile that the runs cover. */
+void ck_cpu_assign_runs(ck_cpu_emitter *emitter, const ck_cpu_tile *tile, const ck_node *root,
+                        const ck_node *value, const ck_cpu_runs *runs);
+
+/* All of such a nest's lines must be written inside the loop over runs. */
+void ck_cpu_nest_enter_runs(ck_cpu_nest *nest, const ck_cpu_runs *runs);
+const char *ck_cpu_place_in_run(const ck_cpu_nest *nest);
+/* Where a plain load's run starts, with its stride along another axis. */
+ck_cpu_strided ck_cpu_run_address(ck_cpu_nest *nest, const ck_node *load, int other_axis);
+/* Both write a value and give its name, or NULL if a run has no way of its own: as a vector, or as `bytes`.
+ */
+const char *ck_cpu_run_vector(ck_cpu_nest *nest, const ck_node *node);
+const char *ck_cpu_run_bytes(ck_cpu_nest *nest, const ck_node *node);
+
+/* ---- thin.c */
+
+void ck_cpu_write_thin_product(ck_cpu_emitter *emitter, const ck_node *node, const ck_cpu_tile *result);
+
 /* ---- fold.c. The node's tile has been declared, but for a scalar's, which these name. */
 
 void ck_cpu_write_reduce(ck_cpu_emitter *emitter, const ck_node *node);
 void ck_cpu_write_scan(ck_cpu_emitter *emitter, const ck_node *node);
+/* Notes that the code uses it. */
+void ck_cpu_use_instruction(ck_cpu_emitter *emitter, const ck_dot_instruction *instruction);
 /* A DOT or an ACCUMULATE. */
 void ck_cpu_write_product(ck_cpu_emitter *emitter, const ck_node *node);
 

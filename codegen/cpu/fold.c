@@ -253,6 +253,12 @@ static ck_cpu_strided left_operand(ck_cpu_nest *nest, const ck_cpu_product *prod
                                         CK_CPU_SPELL(nest, "%" PRId64, tile->strides[product->step])}};
 }
 
+void ck_cpu_use_instruction(ck_cpu_emitter *emitter, const ck_dot_instruction *instruction)
+{
+    emitter->used_instructions |= UINT32_C(1) << (instruction - ck_dot_instructions);
+    ck_report_note(emitter->report, "instructions", "%s", instruction->name);
+}
+
 void ck_cpu_write_product(ck_cpu_emitter *emitter, const ck_node *node)
 {
     ck_cpu_product product = ck_cpu_product_of(emitter->pass, &emitter->order, node);
@@ -260,6 +266,10 @@ void ck_cpu_write_product(ck_cpu_emitter *emitter, const ck_node *node)
     const ck_cpu_tile *b = ck_cpu_tile_of(&emitter->storage, product.b);
     const ck_cpu_tile *c =
         accumulates ? emitter->storage.of_variable[node->variable->id] : emitter->storage.of_node[node->id];
+    if (product.is_thin) {
+        ck_cpu_write_thin_product(emitter, node, c);
+        return;
+    }
     ck_axes other_sums = node->over & ~ck_axis_bit(product.step);
     if (other_sums && !accumulates)
         fill_with_identity(emitter, c, CK_OP_ADD);
@@ -271,16 +281,23 @@ void ck_cpu_write_product(ck_cpu_emitter *emitter, const ck_node *node)
     ck_cpu_strided a = left_operand(&nest, &product);
     const ck_cpu_span *spans = emitter->spans;
     const char *type = ck_spell_type(c->type);
+    const ck_cpu_tile *words = emitter->storage.words_of[node->id];
+    const char *function = type;
+    if (words) {
+        ck_cpu_use_instruction(emitter, product.instruction);
+        function = CK_CPU_SPELL(&nest, "%s_%s", product.instruction->name, ck_dtypes[product.a->type].name);
+    }
     int level = nest.depth;
-    ck_cpu_before(&nest, level, "dot_%s(&(product){.rows = %s, .columns = %s, .depth = %s,", type,
+    ck_cpu_before(&nest, level, "dot_%s(&(product){.rows = %s, .columns = %s, .depth = %s,", function,
                   spans[product.row].count, spans[product.column].count, spans[product.step].count);
     ck_cpu_before(&nest, level, "    .a = %s, .a_row = %s, .a_step = %s,", a.address, a.strides[0],
                   a.strides[1]);
     ck_cpu_before(&nest, level, "    .b = &%s, .b_step = %" PRId64 ", .b_panel = %" PRId64 ",",
                   ck_cpu_element(&nest, b, b->axes), b->strides[product.step], ck_cpu_panel_stride(b));
-    ck_cpu_before(&nest, level, "    .c = &%s, .c_row = %" PRId64 ", .accumulates = %s});",
+    ck_cpu_before(&nest, level, "    .c = &%s, .c_row = %" PRId64 ", .accumulates = %s}%s);",
                   ck_cpu_element(&nest, c, c->axes), c->strides[product.row],
-                  accumulates || other_sums ? "true" : "false");
+                  accumulates || other_sums ? "true" : "false",
+                  words ? CK_CPU_SPELL(&nest, ", workspace + %" PRId64, words->offset_bytes) : "");
     ck_report_note(emitter->report, "instructions", "register-blocked %s dot", type);
     ck_report_fast_path(emitter->report, CK_FAST_BLOCKED_DOT);
     ck_cpu_nest_end(&nest);

@@ -298,7 +298,8 @@ void ck_cpu_lower_dots(ck_pass *pass, const ck_cpu_order *order, cJSON *report)
             continue;
         }
         ck_dtype type = ck_cpu_target_type(node);
-        for (int at = 0; at < 2; at++)
+        bool stays_narrow = ck_cpu_product_of(pass, order, node).instruction;
+        for (int at = 0; at < 2 && !stays_narrow; at++)
             node->operands[at] = widened(pass, node, node->operands[at], type);
         following = ck_node_following(node);
         ck_cpu_product product = ck_cpu_product_of(pass, order, node);

@@ -14,5 +14,6 @@
 void ck_cpu_lower(ck_pass *pass, cJSON *report);
 
 /* Leaves only the DOTs and ACCUMULATEs that are matrix products under the order, with operands of the type
- * that they sum in; the others become sums of products. The report says why. */
+ * that they sum in or that their instruction takes; the others become sums of products. The report says why.
+ */
 void ck_cpu_lower_dots(ck_pass *pass, const ck_cpu_order *order, cJSON *report);

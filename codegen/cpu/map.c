@@ -138,10 +138,23 @@ static const char *f32_form(ck_cpu_nest *nest, const ck_node *node)
     return has_function ? call(nest, node, CK_F32) : NULL;
 }
 
+/* Such as `k % 2`, which the C compiler can then make a constant of. */
+static const char *lane_remainders(const ck_cpu_nest *nest, const ck_node *node)
+{
+    int period = ck_cpu_period_of(nest->emitter->pass, node, nest->vector_axis);
+    if (!period)
+        return NULL;
+    const char *place = nest->runs ? ck_cpu_place_in_run(nest) : nest->places[nest->vector_axis];
+    return CK_CPU_SPELL(nest, "LANE_REMAINDERS(%s, %s, %d)", ck_cpu_suffix(node->type), place, period);
+}
+
 /* NULL if it has none. */
 static const char *vector_form(ck_cpu_nest *nest, const ck_node *node)
 {
     ck_dtype from = node->operands[0]->type;
+    const char *remainders = nest->join_names ? NULL : lane_remainders(nest, node);
+    if (remainders)
+        return remainders;
     switch (node->op) {
     case CK_OP_CAST:
         return cast(nest, node->type, from, operand(nest, node, 0));

@@ -76,7 +76,7 @@ void ck_cpu_nest_loop_in_strips(ck_cpu_nest *nest, ck_axes axes)
     ck_cpu_nest_loop(nest, ck_cpu_lane_axes(nest));
 }
 
-static void open_loop(const ck_cpu_nest *nest, int axis)
+void ck_cpu_open_loop(const ck_cpu_nest *nest, int axis)
 {
     ck_writer *writer = &nest->emitter->writer;
     const char *place = nest->places[axis];
@@ -86,7 +86,8 @@ static void open_loop(const ck_cpu_nest *nest, int axis)
         ck_open(writer, "for (i64 %s = %s; %s < %s; %s++)", place, nest->group_first, place, nest->group_end,
                 place);
     else if (axis != nest->reversed_axis)
-        ck_open(writer, "for (i64 %s = 0; %s < %s; %s%s)", place, place, count, place,
+        ck_open(writer, "for (i64 %s = %s; %s < %s; %s%s)", place,
+                is_vector && nest->vector_start ? nest->vector_start : "0", place, count, place,
                 is_vector ? " += LANES" : "++");
     else if (is_vector)
         ck_open(writer, "for (i64 %s = (%s - 1) & -LANES; %s >= 0; %s -= LANES)", place, count, place, place);
@@ -103,11 +104,17 @@ static void write_lines(ck_writer *writer, const ck_text *lines)
     }
 }
 
+void ck_cpu_nest_write(const ck_cpu_nest *nest, int first, int last)
+{
+    for (int level = first; level <= last; level++)
+        write_lines(&nest->emitter->writer, &nest->before[level]);
+}
+
 /* Opens the loops of the levels after `outer`, up to and including `inner`. */
 static void open_levels(const ck_cpu_nest *nest, int outer, int inner)
 {
     for (int level = outer + 1; level <= inner; level++) {
-        open_loop(nest, nest->axes[level - 1]);
+        ck_cpu_open_loop(nest, nest->axes[level - 1]);
         write_lines(&nest->emitter->writer, &nest->before[level]);
     }
 }
@@ -160,6 +167,11 @@ void ck_cpu_nest_end(ck_cpu_nest *nest)
     }
     close_levels(nest, 0, plain_levels);
     write_lines(writer, &nest->after[0]);
+    ck_cpu_nest_release(nest);
+}
+
+void ck_cpu_nest_release(ck_cpu_nest *nest)
+{
     for (int level = 0; level <= nest->depth; level++) {
         ck_text_release(&nest->before[level]);
         ck_text_release(&nest->after[level]);
@@ -169,7 +181,7 @@ void ck_cpu_nest_end(ck_cpu_nest *nest)
 int ck_cpu_level(const ck_cpu_nest *nest, ck_axes axes)
 {
     int level = nest->depth;
-    while (level > 0 && !(axes & ck_axis_bit(nest->axes[level - 1])))
+    while (level > 0 && !(axes & ~nest->steady_axes & ck_axis_bit(nest->axes[level - 1])))
         level--;
     return level;
 }
@@ -182,7 +194,7 @@ ck_axes ck_cpu_lane_axes(const ck_cpu_nest *nest)
 const char *ck_cpu_lanes_left(const ck_cpu_nest *nest)
 {
     const ck_cpu_span *span = &nest->emitter->spans[nest->vector_axis];
-    if (nest->join_names)
+    if (nest->join_names || nest->runs)
         return "LANES";
     if (nest->strip_lanes_left && !span->fills_vectors)
         return nest->strip_lanes_left;
@@ -329,6 +341,9 @@ static const char *write_vector(ck_cpu_nest *nest, const ck_node *node)
             CK_CPU_SPELL(nest, "LANE(%s) + (%s)(%s)", type, type,
                          ck_cpu_plus(nest, nest->emitter->spans[node->axis].first, nest->places[node->axis]));
     } else {
+        const char *name = nest->runs ? ck_cpu_run_vector(nest, node) : NULL;
+        if (name)
+            return name;
         return ck_op_is_map(node->op) ? ck_cpu_map_vector(nest, node) : ck_cpu_load_vector(nest, node);
     }
     return ck_cpu_let(nest, ck_cpu_level(nest, node->axes), ck_cpu_vector_type(nest, node->type),
@@ -339,10 +354,11 @@ const char *ck_cpu_vector(ck_cpu_nest *nest, const ck_node *node)
 {
     if (nest->join_names)
         return nest->join_names[node->id];
-    ck_cpu_names *names = names_of(nest, node);
-    if (!names->vector)
-        names->vector = write_vector(nest, node);
-    return names->vector;
+    if (names_of(nest, node)->vector)
+        return names_of(nest, node)->vector;
+    /* Writing it may give the node's names to the scalars of a run's start. */
+    const char *vector = write_vector(nest, node);
+    return names_of(nest, node)->vector = vector;
 }
 
 const char *ck_cpu_lane(ck_cpu_nest *nest, const ck_node *node)

@@ -10,10 +10,12 @@
 #pragma once
 
 #include "codegen/ir/ir.h"
+#include "codegen/processor.h"
 
 enum {
     CK_CPU_ROW_MULTIPLE = 16,   /* the most lanes that a vector has */
     CK_CPU_SUPPOSED_TRIPS = 16, /* of a loop, whose extent is seldom known */
+    CK_CPU_MOST_THIN_COLUMNS = 4,
     CK_CPU_NO_AXIS = -1,
 };
 
@@ -21,7 +23,9 @@ typedef struct {
     int8_t axes[CK_MAX_AXES]; /* all of them, outermost first */
 } ck_cpu_order;
 
-/* A DOT or ACCUMULATE as c[row, column] += a[row, step] * b[step, column], in loops over its other axes. */
+/* A DOT or ACCUMULATE as c[row, column] += a[row, step] * b[step, column], in loops over its other axes. The
+ * lanes run along the columns of a *blocked* product, and along the steps of a *thin* one, whose b is the
+ * larger operand and whose a may have no row. */
 typedef struct {
     const char *why_not; /* NULL when it is one */
     ck_node *a;
@@ -29,6 +33,10 @@ typedef struct {
     int row;
     int column;
     int step;
+    const ck_dot_instruction *instruction; /* NULL if its operands are to have the type of its sums */
+    bool is_thin;
+    int block_rows; /* of a thin one */
+    int block_columns;
 } ck_cpu_product;
 
 /* Needs ranges. */

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "codegen/cpu/fields.h"
 #include "codegen/ir/join.h"
 #include "codegen/passes/passes.h"
 
@@ -110,6 +111,19 @@ static void need_in_memory(const planner *plan, const ck_node *value)
     facts_of(plan, value)->is_kept |= value->op != CK_OP_READ;
 }
 
+/* The small operand is read for each block of columns, so it is worked out just once. */
+static void note_thin_needs(const planner *plan, const ck_node *node, const ck_cpu_product *product)
+{
+    const ck_pass *pass = plan->pass;
+    if (product->a->op != CK_OP_LOAD && (product->b->axes & ~product->a->axes || product->instruction))
+        need_in_memory(plan, product->a);
+    if (product->instruction && !ck_cpu_bytes_of(pass, product->b, product->step).load)
+        need_in_memory(plan, product->b);
+    else if (!product->instruction)
+        facts_of(plan, product->b)->is_repeated |=
+            ck_tile_elements(pass, ck_cpu_loop_axes(node) & ~product->b->axes) > product->block_rows;
+}
+
 static void note_needs(const planner *plan, const ck_node *node)
 {
     if (ck_cpu_transposed_axis(plan->pass, plan->order, node) != CK_CPU_NO_AXIS) {
@@ -123,6 +137,10 @@ static void note_needs(const planner *plan, const ck_node *node)
     if (!ck_is_dot(node))
         return;
     ck_cpu_product product = ck_cpu_product_of(plan->pass, plan->order, node);
+    if (product.is_thin) {
+        note_thin_needs(plan, node, &product);
+        return;
+    }
     need_in_memory(plan, product.b);
     facts_of(plan, product.b)->is_right_operand = true;
     if (can_read_in_place(plan->pass, &product))
@@ -178,8 +196,11 @@ static void keep_costly_repeats(const planner *plan)
             if (operand->axes)
                 cycles += facts_of(plan, operand)->is_kept ? 1 : facts_of(plan, operand)->cycles;
         }
-        if (cycles > 0 || !is_index_arithmetic(node))
-            cycles += ck_cpu_vector_cycles(node, ck_cpu_innermost(plan->order, node->axes));
+        int axis = ck_cpu_innermost(plan->order, node->axes);
+        if (ck_cpu_period_of(plan->pass, node, axis))
+            cycles = 0;
+        else if (cycles > 0 || !is_index_arithmetic(node))
+            cycles += ck_cpu_vector_cycles(node, axis);
         own->cycles = (int)ck_min(cycles, INT_MAX);
         own->is_kept = cycles > (own->is_repeated ? CHEAP_CYCLES : MOST_FUSED_CYCLES) &&
                        (own->is_repeated || ck_is_float(node->type));
@@ -202,7 +223,10 @@ static void find_last_uses(const planner *plan)
         const ck_node *input = NULL;
         for (int which = 0; (input = input_of(node, which)); which++) {
             const ck_node *loop = loop_between(input, node);
-            int use = own->is_kept ? own->position : own->last_use;
+            /* A thin product works its operands out again after it has begun to change its variable. */
+            bool is_late =
+                node->op == CK_OP_ACCUMULATE && ck_cpu_product_of(plan->pass, plan->order, node).is_thin;
+            int use = is_late ? own->end_position : own->is_kept ? own->position : own->last_use;
             value_facts *facts = facts_of(plan, input);
             facts->last_use = (int)ck_max(facts->last_use, loop ? facts_of(plan, loop)->end_position : use);
         }
@@ -288,6 +312,26 @@ static bool add_tile(planner *plan, const ck_node *node)
     return plan->storage->workspace_bytes <= CK_CPU_WORKSPACE_LIMIT;
 }
 
+/* As prelude/cpu_words.h asks. */
+static bool add_words(planner *plan, const ck_node *node)
+{
+    ck_cpu_product product = ck_cpu_product_of(plan->pass, plan->order, node);
+    if (product.is_thin || !product.instruction)
+        return true;
+    int64_t words = ck_divide_up(ck_cpu_places(plan->pass, product.step), product.instruction->places);
+    int64_t lines = ck_round_up(ck_cpu_places(plan->pass, product.row), CK_CPU_ROW_MULTIPLE) +
+                    ck_round_up(ck_cpu_places(plan->pass, product.column), CK_CPU_ROW_MULTIPLE);
+    int position = facts_of(plan, node)->position;
+    ck_cpu_tile *tile = plan->storage->words_of[node->id] = CK_NEW(plan->pass->arena, ck_cpu_tile);
+    *tile =
+        (ck_cpu_tile){.type = CK_I32,
+                      .bytes = lines * ck_round_up(words + 1, CK_CPU_ROW_MULTIPLE) * ck_dtypes[CK_I32].bytes,
+                      .first_position = position,
+                      .last_position = position};
+    place(plan, tile);
+    return plan->storage->workspace_bytes <= CK_CPU_WORKSPACE_LIMIT;
+}
+
 static bool needs_tile(const planner *plan, const ck_node *node)
 {
     return ck_op_is_statement(node->op) ? node->op == CK_OP_DECLARE : facts_of(plan, node)->is_kept;
@@ -310,6 +354,7 @@ bool ck_cpu_storage_plan(const ck_pass *pass, const ck_cpu_order *order, ck_cpu_
 {
     *storage =
         (ck_cpu_storage){.of_node = CK_NEW_ARRAY(pass->arena, ck_cpu_tile *, pass->node_count),
+                         .words_of = CK_NEW_ARRAY(pass->arena, ck_cpu_tile *, pass->node_count),
                          .of_variable = CK_NEW_ARRAY(pass->arena, ck_cpu_tile *, pass->variable_count)};
     planner plan = {.pass = pass,
                     .order = order,
@@ -323,7 +368,8 @@ bool ck_cpu_storage_plan(const ck_pass *pass, const ck_cpu_order *order, ck_cpu_
     find_last_uses(&plan);
     for (int at = 0; at < plan.node_count; at++) {
         const ck_node *node = plan.nodes[at];
-        if (needs_tile(&plan, node) && !add_tile(&plan, node)) {
+        if ((needs_tile(&plan, node) && !add_tile(&plan, node)) ||
+            (ck_is_dot(node) && !add_words(&plan, node))) {
             find_largest(&plan, largest);
             return false;
         }

@@ -32,6 +32,7 @@ typedef struct ck_cpu_tile {
 typedef struct {
     ck_cpu_tile **of_node;     /* NULL for a value that is not kept */
     ck_cpu_tile **of_variable; /* never NULL for one that is declared */
+    ck_cpu_tile **words_of;    /* by node: where a blocked product packs its operands for an instruction */
     int64_t workspace_bytes;
 } ck_cpu_storage;
 

@@ -132,16 +132,20 @@ static bool run(ck_arena *arena, const ck_host_compiler *compiler, const command
     return true;
 }
 
-/* The predefined macros hold the compiler's version and, under -march=native, each feature of the processor.
- */
+bool ck_host_macros(ck_arena *arena, const ck_host_compiler *compiler, const char **macros, ck_error *error)
+{
+    command_line line = start_command(compiler);
+    add_words(&line, (const char *[]){"-dM", "-E", "-", NULL});
+    return run(arena, compiler, &line, "", macros, error);
+}
+
 bool ck_host_identity(ck_arena *arena, const ck_host_compiler *compiler, const char *extra,
                       const char **identity, ck_error *error)
 {
     command_line line = start_command(compiler);
     const char *options = spell_command(arena, &line);
-    add_words(&line, (const char *[]){"-dM", "-E", "-", NULL});
     const char *macros = NULL;
-    if (!run(arena, compiler, &line, "", &macros, error))
+    if (!ck_host_macros(arena, compiler, &macros, error))
         return false;
 
     const char *all = ck_arena_format(arena, "%s%s", macros, extra);

@@ -16,6 +16,9 @@ typedef struct {
     const char *const *libraries;
 } ck_host_compiler;
 
+/* Its predefined macros, which hold its version and, under -march=native, each feature of the processor. */
+bool ck_host_macros(ck_arena *arena, const ck_host_compiler *compiler, const char **macros, ck_error *error);
+
 /* `extra` is any other text that decides the binaries. */
 bool ck_host_identity(ck_arena *arena, const ck_host_compiler *compiler, const char *extra,
                       const char **identity, ck_error *error);

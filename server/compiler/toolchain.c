@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "codegen/processor.h"
 #include "server/compiler/hiprtc/hiprtc.h"
 #include "server/compiler/host.h"
 #include "server/compiler/nvrtc/nvrtc.h"
@@ -32,6 +33,28 @@ uint32_t ck_fast_paths_turned_off(void)
     if (names && *names)
         ck_fast_paths_parse(names, &set, &unused);
     return set;
+}
+
+/* With no compiler there are none, and the build says what is wrong. */
+static uint32_t features_of_this_processor(void)
+{
+    static bool are_known;
+    static uint32_t features;
+    CK_AUTO(ck_arena) arena = {0};
+    const char *macros = NULL;
+    if (!are_known && ck_host_macros(&arena, &cpu_compiler, &macros, &(ck_error){0})) {
+        features = ck_features_of_macros(macros);
+        are_known = true;
+    }
+    return features;
+}
+
+ck_target ck_toolchain_target(const ck_target *target, uint32_t without)
+{
+    ck_target own = ck_target_without(target, without);
+    if (target->family == CK_FAMILY_CPU)
+        own.features = features_of_this_processor();
+    return own;
 }
 
 ck_toolchain ck_toolchain_of(const ck_target *target)

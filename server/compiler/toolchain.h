@@ -40,3 +40,7 @@ bool ck_toolchain_knows(ck_toolchain toolchain, const ck_target *target, ck_erro
 
 bool ck_toolchain_build(ck_arena *arena, ck_toolchain toolchain, const ck_target *target,
                         const ck_program *program, ck_binary *binary, ck_error *error);
+
+/* As ck_target_without, and for the CPU with the features that its compiler may use here, which are part of
+ * its identity. The first such call runs the compiler. For one thread at a time. */
+ck_target ck_toolchain_target(const ck_target *target, uint32_t without);

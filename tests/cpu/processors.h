@@ -2,6 +2,7 @@
  * for older processors too. */
 #pragma once
 
+#include "codegen/processor.h"
 #include "tests/support/harness.h"
 
 static const struct {
@@ -21,6 +22,14 @@ static inline int ck_processor_count(void)
 #else
     return 1;
 #endif
+}
+
+/* For a bound trial. An instruction that this machine lacks runs as the prelude's model of it. */
+static inline void ck_processor_give_features(ck_trial *trial, uint32_t features)
+{
+    ck_target target = *trial->instance.target;
+    target.features = features;
+    trial->instance.target = ck_arena_copy(&trial->arena, &target, sizeof target);
 }
 
 static inline bool ck_processor_compile(ck_trial *trial, int processor)

@@ -10,16 +10,20 @@
 #define LANES 16
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 #define IN_EACH_LANE(x) x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x
+#define LANES_OF(x) FOUR_OF(x, 0), FOUR_OF(x, 4), FOUR_OF(x, 8), FOUR_OF(x, 12)
 #elif defined(__AVX2__) && defined(__FMA__) && defined(__F16C__)
 #define HAS_AVX2 1
 #define LANES 8
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7
 #define IN_EACH_LANE(x) x, x, x, x, x, x, x, x
+#define LANES_OF(x) FOUR_OF(x, 0), FOUR_OF(x, 4)
 #else
 #define LANES 4
 #define LANE_NUMBERS 0, 1, 2, 3
 #define IN_EACH_LANE(x) x, x, x, x
+#define LANES_OF(x) FOUR_OF(x, 0)
 #endif
+#define FOUR_OF(x, first) x[first], x[first + 1], x[first + 2], x[first + 3]
 
 #define INLINE static inline __attribute__((always_inline))
 // For the parts of a long pass. GCC 12's analysis across calls can take a part for one that stores nothing.
@@ -34,7 +38,23 @@
 #define EACH_LANE for (int lane = 0; lane < LANES; lane++)
 #define EACH_LANE_BELOW(count) for (i64 lane = 0, lanes = lesser(count, LANES); lane < lanes; lane++)
 #define EACH_DISTANCE UNROLLED for (int distance = 1; distance < LANES; distance *= 2)
+
+// GCC widens a whole vector in halves, and converts between 8 and 32 bits lane by lane. It finds the one
+// instruction that widens when it is given the lanes, and narrows well in two steps.
+#ifdef __clang__
 #define CONVERT(T, x) __builtin_convertvector(x, T##v)
+#else
+#define CONVERT(T, x)                                                                                 \
+    ({                                                                                                \
+        const __auto_type converted = x;                                                              \
+        __builtin_choose_expr(                                                                        \
+            sizeof(T) > sizeof converted[0] && sizeof(T) <= 4, (T##v){LANES_OF(converted)},           \
+            __builtin_convertvector(__builtin_choose_expr(sizeof(T) == 1 && sizeof converted[0] == 4, \
+                                                          __builtin_convertvector(converted, u16v),   \
+                                                          converted),                                 \
+                                    T##v));                                                           \
+    })
+#endif
 
 // A strip is as many vectors as it takes to keep the adders busy while each sum waits for its last.
 #define PARTS 4
@@ -64,6 +84,9 @@ typedef i32v boolv;
 
 #define SPLAT(T, x) ((T##v){IN_EACH_LANE((T)(x))})
 #define LANE(T) ((T##v){LANE_NUMBERS})
+
+// The remainder of each lane's place, by a power of two.
+#define LANE_REMAINDERS(T, place, period) ((LANE(T) + (T)((period) <= LANES ? 0 : (place))) & (T)((period)-1))
 
 INLINE i64 lesser(i64 a, i64 b)
 {
