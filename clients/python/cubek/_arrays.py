@@ -161,8 +161,7 @@ class DLPackKind:
 
 
 @functools.cache
-def kind_of(array_class: type) -> Kind | None:
-    """None for what is not an array."""
+def _kind_of_class(array_class: type) -> Kind | None:
     torch = sys.modules.get("torch")  # there is no tensor unless the program has imported it
     if issubclass(array_class, np.ndarray):
         return NumPyKind()
@@ -171,3 +170,9 @@ def kind_of(array_class: type) -> Kind | None:
     if hasattr(array_class, "__dlpack__") and not issubclass(array_class, np.generic):
         return DLPackKind(sys.modules.get(array_class.__module__.partition(".")[0]))
     return None
+
+
+def kind_of(value: object) -> Kind | None:
+    """None for what is not an array."""
+    value_class: type = type(value)
+    return _kind_of_class(value_class)

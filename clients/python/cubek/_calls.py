@@ -147,7 +147,8 @@ def make_call(source: Source, arguments: Json) -> Call:
     """Each tensor among the keywords is an Outline."""
     kernel, roles = sort_keywords(source.kernel, source.signature, arguments, _declare)
     params: Json = {} if source.schedule is None else {"schedule": source.schedule}
-    tensors, scalars = [], []
+    tensors: list[str] = []
+    scalars: list[str] = []
     for name, role in roles.items():
         value = arguments[name]
         try:

@@ -50,7 +50,7 @@ class LocalKernel:
         kinds = {
             name: kind
             for name, value in arguments.items()
-            if (kind := kind_of(type(value))) and self._roles.get(name) not in ("scalar", "comptime")
+            if (kind := kind_of(value)) and self._roles.get(name) not in ("scalar", "comptime")
         }
         first = next(iter(kinds), "")
         main_kind = kinds.get(first) or NumPyKind()
@@ -101,7 +101,7 @@ class LocalKernel:
 
 def _make(kind: Kind, layout: Layout, like: Any, stream: int | None) -> tuple[Any, Exposed]:
     array = kind.make(layout, like)
-    exposed = (kind_of(type(array)) or kind).expose(array, stream)
+    exposed = (kind_of(array) or kind).expose(array, stream)
     got = exposed.layout
     steps = zip(layout.shape, got.strides, layout.strides)
     is_dense = 0 in layout.shape or all(length == 1 or ours == wanted for length, ours, wanted in steps)

@@ -75,9 +75,9 @@ _RESULTS: dict[str, Any] = {
 
 
 def _find_library() -> str:
-    """This package's own, else the one that was built or installed with cubek-client, else the loader's."""
+    """This package's own, else the one that was built or installed with cubekd, else the loader's."""
     folders = [Path(__file__).resolve().parent / "lib"]
-    if program := find_program("cubek-client"):
+    if program := find_program("cubekd"):
         beside = Path(program).resolve().parent
         folders += [beside, beside.parent / "lib", beside.parent / "lib64"]
     paths = (folder / _LIBRARY_NAME for folder in folders)

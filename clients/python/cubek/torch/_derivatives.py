@@ -7,8 +7,10 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from torch import Tensor
+
 from .._errors import InvalidKernel
-from ._operation import Operation, Tensor, operation_of
+from ._operation import Operation, operation_of
 from ._shapes import empty_outputs, example_request
 
 

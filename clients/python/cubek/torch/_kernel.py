@@ -9,11 +9,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import get_num_threads, is_grad_enabled
+from torch import Tensor, get_num_threads, is_grad_enabled
 from torch.compiler import is_dynamo_compiling
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
@@ -21,7 +22,7 @@ from .._calls import Outline, Source, as_key, make_call, remember
 from .._errors import Error, naming
 from .._kernel import tuple_class
 from .._tensors import Json, type_name
-from ._operation import KIND, PLAIN_TENSORS, Operation, Tensor, operation_of
+from ._operation import KIND, PLAIN_TENSORS, Operation, operation_of
 from ._operators import Differentiable, check_writing, is_plain, is_watched, needs_gradient
 
 # Takes a call's tensors, and gives its result.
@@ -67,17 +68,28 @@ def _describe_call(source_text: str, keywords: Keywords) -> tuple[Any, ...]:
     return (operation.text, *map(tuple, (call.tensors, call.scalars, call.outputs, call.written)))
 
 
-def _result_class(names: tuple[str, ...]) -> Any:
-    return tuple_class(names)
+# torch.compile makes a named tuple only if it can reach the class again by a name, so each gets one here.
+_result_classes = types.ModuleType("result_classes")
+
+
+def _name_result_class(outputs: tuple[str, ...]) -> str:
+    name = "".join(f"_{len(output)}_{output}" for output in outputs) or "_"
+    setattr(_result_classes, name, tuple_class(outputs))
+    return name
 
 
 # torch.compile calls these two while it traces, and keeps what they give.
 torch.compiler.assume_constant_result(_describe_call)
-torch.compiler.assume_constant_result(_result_class)
+torch.compiler.assume_constant_result(_name_result_class)
 
 
 def _as_result(names: tuple[str, ...], outputs: Sequence[Tensor]) -> Any:
-    return outputs[0] if len(names) == 1 else _result_class(names)(*outputs)
+    if len(names) == 1:
+        return outputs[0]
+    is_traced = is_dynamo_compiling()
+    return (getattr(_result_classes, _name_result_class(names)) if is_traced else tuple_class(names))(
+        *outputs
+    )
 
 
 def _as_constant(value: Any) -> Any:

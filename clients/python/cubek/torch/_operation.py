@@ -10,14 +10,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from .._arrays import TorchKind
 from .._calls import Call, as_key, named_place, remember
 from .._dlpack import HOST, Layout, Place
 from .._errors import Error, naming
 from .._native import Binding, Launcher, find_launcher
-
-Tensor = torch.Tensor
 
 KIND = TorchKind(torch)
 

@@ -15,11 +15,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.autograd import forward_ad
 
 from .._errors import invalid_argument
 from ._derivatives import find_derivative
-from ._operation import KIND, PLAIN_TENSORS, Operation, Tensor, find_operation, operation_of
+from ._operation import KIND, PLAIN_TENSORS, Operation, find_operation, operation_of
 from ._shapes import empty_outputs
 
 _count_modes = torch._C._len_torch_dispatch_stack

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from .._dlpack import HOST, Layout, dense_strides
-from .._errors import Error, naming
+from .._errors import Error, invalid_argument, naming
 from .._native import Request
 from .._tensors import type_name
-from ._operation import KIND, Operation, Tensor
+from ._operation import KIND, Operation
 
 # For a size that depends on data. It is not 0 or 1, since those may broadcast.
 _UNKNOWN_SIZE = 2
@@ -41,14 +42,17 @@ def example_request(operation: Operation, tensors: Sequence[Tensor], scalars: Se
     """The call on row-major tensors of the traced sizes, which have no memory."""
     layouts = []
     for name, tensor in zip(operation.call.tensors, tensors):
+        if tensor.device != tensors[0].device:
+            first = operation.call.tensors[0]
+            raise invalid_argument(f"'{name}' is on {tensor.device}, but '{first}' is on {tensors[0].device}")
         shape = tuple(_example(size) for size in tensor.shape)
         try:
             place = HOST if tensor.device.type == "meta" else KIND.place(tensor)
             layouts.append(Layout(type_name(tensor.dtype), shape, dense_strides(shape), place))
         except Error as error:
             raise naming(name, error) from None
-    place = None if tensors else operation.place_without_tensors()
-    return operation.call.request(layouts, [0] * len(layouts), [_example(each) for each in scalars], place)
+    wanted = None if tensors else operation.place_without_tensors()
+    return operation.call.request(layouts, [0] * len(layouts), [_example(each) for each in scalars], wanted)
 
 
 def _evaluate(formula: Any, arguments: dict[str, Any]) -> Any:
