@@ -16,7 +16,8 @@ install(FILES cubekd.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
 # The manual, with all that it links to, each in the place that it has in the repository.
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}
   USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
-foreach(file README.md clients/c/cubek.h clients/description.schema.json clients/node/index.d.ts
+foreach(file README.md clients/c/cubek.h clients/local/cubek_local.h
+    clients/description.schema.json clients/node/index.d.ts
     deploy/Containerfile deploy/daemonset.yaml deploy/qualify)
   get_filename_component(folder ${file} DIRECTORY)
   install(FILES ${PROJECT_SOURCE_DIR}/${file} DESTINATION ${CMAKE_INSTALL_DOCDIR}/${folder})

@@ -49,6 +49,14 @@ build_programs() {
     cmake --build "$build" --parallel "$(nproc)" --target cubekd cubek-client cubek cubek_local
 }
 
+# test_pytorch FOLDER: runs tests/pytorch with the Python of that virtual environment.
+test_pytorch() {
+    # torch.compile builds extension modules.
+    install_packages python3-dev
+    CUBEK_BUILD=$(realpath "$build") PYTHONPATH=$PWD/clients/python \
+        "$1/bin/python" -m pytest -q -rs -p no:cacheprovider tests/pytorch
+}
+
 say_what_is_missing() {
     if [[ ! -e /dev/nvidiactl && ! -e /dev/dxg && ! -e /dev/kfd ]]; then
         echo "No GPU was found: kernels run on the CPU. GPU code is simulated, and compiled where its compiler is installed."
