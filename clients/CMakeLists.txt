@@ -12,7 +12,7 @@ target_link_options(cubek PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE
 set_target_properties(cubek PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} PUBLIC_HEADER c/cubek.h)
 
-# libcubek_local launches in its caller's process. In a build it lies beside cubek-client, where Python looks.
+# libcubek_local launches in its caller's process. In a build it lies beside cubekd, where Python looks.
 cubek_library(cubek_local_static local)
 target_include_directories(cubek_local_static PUBLIC c)
 target_link_libraries(cubek_local_static PUBLIC cubek_static cubek_device cubek_digest cubek::dlpack)

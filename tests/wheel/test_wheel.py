@@ -21,9 +21,10 @@ import cubek
 import numpy as np
 
 q, k, v = np.random.default_rng(0).standard_normal((3, 1, 2, 40, 16), np.float32)
-o = cubek.connect().attention(q=q, k=k, v=v, mask="j <= i")
 weights = np.tril(np.exp(q @ k.swapaxes(-1, -2) / 4))
-np.testing.assert_allclose(o, weights / weights.sum(-1, keepdims=True) @ v, atol=1e-5)
+for runner in cubek.local(), cubek.connect():
+    o = runner.attention(q=q, k=k, v=v, mask="j <= i")
+    np.testing.assert_allclose(o, weights / weights.sum(-1, keepdims=True) @ v, atol=1e-5)
 """
 
 
@@ -66,8 +67,8 @@ def test_python_starts_the_packages_own_daemon_and_runs_masked_attention(folder,
 
 def test_the_programs_need_no_library_of_the_system_but_the_c_library(installed):
     (package,) = installed.glob("lib/*/site-packages/cubek")
-    for program in "cubekd", "cubek-client":
-        found = dict(re.findall(r"(\S+) => (\S+)", run("ldd", package / "bin" / program)))
+    for program in "bin/cubekd", "bin/cubek-client", "lib/libcubek_local.so.0":
+        found = dict(re.findall(r"(\S+) => (\S+)", run("ldd", package / program)))
         outside = {name for name, path in found.items() if not path.startswith(str(package))}
         assert outside == {"libc.so.6", "libm.so.6"}
 
