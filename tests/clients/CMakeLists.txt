@@ -4,6 +4,9 @@
 add_executable(clients_example ${PROJECT_SOURCE_DIR}/examples/attention.c)
 target_link_libraries(clients_example PRIVATE cubek)
 
+add_executable(clients_local_example ${PROJECT_SOURCE_DIR}/examples/local.c)
+target_link_libraries(clients_local_example PRIVATE cubek_local)
+
 add_executable(clients_libcubek libcubek.c)
 target_link_libraries(clients_libcubek PRIVATE cubek PkgConfig::CMOCKA)
 

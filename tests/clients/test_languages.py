@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from common import ROOT, attention, normal, run
+from common import ROOT, attention, normal, run, softmax
 
 EXAMPLES = ROOT / "examples"
 
@@ -36,16 +36,25 @@ def test_libcubek_exports_only_its_versioned_interface(build):
     assert all(name.startswith("cubek_") for name in functions)
 
 
-def test_libcubek_as_installed(build, tmp_path, monkeypatch):
+def run_as_installed(build, tmp_path, monkeypatch, library, example):
     run("cmake", "--install", build / "clients", "--prefix", tmp_path / "prefix")
     (package,) = tmp_path.rglob("cubek.pc")
     monkeypatch.setenv("PKG_CONFIG_PATH", str(package.parent))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(package.parent.parent))
-    flags = run("pkg-config", "--cflags", "--libs", "cubek").stdout.split()
+    flags = run("pkg-config", "--cflags", "--libs", library).stdout.split()
     if "CUBEK_SANITIZE:BOOL=ON" in (build / "CMakeCache.txt").read_text():
         flags.append("-fsanitize=address,undefined")
-    run("cc", EXAMPLES / "attention.c", *flags)
-    assert_running_means(run("./a.out").stdout)
+    run("cc", EXAMPLES / example, *flags)
+    return run("./a.out").stdout
+
+
+def test_libcubek_as_installed(build, tmp_path, monkeypatch):
+    assert_running_means(run_as_installed(build, tmp_path, monkeypatch, "cubek", "attention.c"))
+
+
+def test_libcubek_local_as_installed(build, tmp_path, monkeypatch):
+    shares = run_as_installed(build, tmp_path, monkeypatch, "cubek_local", "local.c").split()
+    assert [float(share) for share in shares] == pytest.approx(softmax(np.arange(3)), abs=1e-5)
 
 
 @pytest.mark.usefixtures("node_module")
