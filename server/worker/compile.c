@@ -69,7 +69,7 @@ static bool build(ck_bytes request, bool *calls_compiler, ck_text *packed, ck_er
     cJSON *json = ck_json_parse(text.data, text.bytes, NULL, error);
     const ck_description *description = json ? ck_description_parse(&arena, json, error) : NULL;
     cJSON_Delete(json);
-    ck_target restricted = ck_target_without(target, ck_fast_paths_turned_off());
+    ck_target restricted = ck_toolchain_target(target, ck_fast_paths_turned_off());
     ck_instance instance = {
         .description = description, .facts = {facts.data, facts.bytes}, .target = &restricted};
     ck_program program;
