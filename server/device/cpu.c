@@ -21,6 +21,10 @@
 enum {
     MOVE_CUBE_BYTES = 256 << 10,
     MOVED_BYTES_A_CYCLE = 16,
+    /* Asking whether a range has huge pages is a system call, which would show in a small launch's time. It
+     * does not in a write's, and a small model's matrices are each well under one huge page. */
+    LEAST_PREPARED_WRITE_BYTES = 128 << 10,
+    LEAST_PREPARED_TENSOR_BYTES = CK_SLAB_GRAIN_BYTES,
 };
 
 typedef struct {
@@ -115,7 +119,8 @@ static bool move(ck_device *device, uint64_t to, uint64_t from, uint64_t bytes, 
 
 static bool copy(ck_device *device, uint64_t to, uint64_t from, uint64_t bytes, ck_error *error)
 {
-    ck_cpu_pages_prepare(at_address(to), bytes);
+    if (bytes >= LEAST_PREPARED_WRITE_BYTES)
+        ck_cpu_pages_prepare(at_address(to), bytes);
     return move(device, to, from, bytes, error);
 }
 
@@ -179,8 +184,11 @@ static ck_module *module_load(ck_device *device, const void *binary, size_t byte
 static void permit(ck_device *device, const uint64_t (*ranges)[2], int count)
 {
     (void)device;
-    for (int at = 0; at < count; at++)
-        ck_cpu_pages_prepare(at_address(ranges[at][0]), ranges[at][1] - ranges[at][0]);
+    for (int at = 0; at < count; at++) {
+        uint64_t bytes = ranges[at][1] - ranges[at][0];
+        if (bytes >= LEAST_PREPARED_TENSOR_BYTES)
+            ck_cpu_pages_prepare(at_address(ranges[at][0]), bytes);
+    }
 }
 
 static bool launch(ck_device *device, ck_module *module, const uint64_t *words, ck_error *error)

@@ -48,7 +48,7 @@ void ck_cpu_pages_prepare(void *start, uint64_t bytes)
 {
     char *end = (char *)start + bytes;
     /* The first page may be shared with an earlier buffer, so the last one tells more. */
-    if (bytes < HUGE_PAGE_BYTES || !is_untouched(end - 1))
+    if (!is_untouched(end - 1))
         return;
     char *first = round_down(start, HUGE_PAGE_BYTES);
     char *page = first;

@@ -7,6 +7,6 @@
 /* As mmap of the whole file, at an address that huge pages can back. MAP_FAILED on failure. */
 void *ck_cpu_pages_map(int descriptor, uint64_t bytes);
 
-/* Asks for huge pages under a range of such a mapping, if it is large and about to be used for the first
- * time. The mapping's size must be a multiple of CK_SLAB_GRAIN_BYTES. No contents change. */
+/* Asks for huge pages under a range of such a mapping, if it is about to be used for the first time.
+ * The range is not empty, and the mapping's size is a multiple of CK_SLAB_GRAIN_BYTES. No contents change. */
 void ck_cpu_pages_prepare(void *start, uint64_t bytes);
