@@ -170,6 +170,22 @@ def test_a_prepared_launch(gpu):
     assert_array_equal(launch().numpy(), 2 * GRID[1])
 
 
+def test_a_repeated_launch_sees_new_contents_other_requests_and_its_own_end(gpu):
+    x, y = gpu.put(GRID[1]), gpu.zeros(8, "f64")
+    launch = gpu.kernel(SCALE).prepare(x=x, y=y)
+    assert launch() is launch() is y
+    x[...] = GRID[2]
+    pending = launch.submit(factor=1)
+    assert launch() is y is pending.result().value
+    assert_array_equal(y.numpy(), 4 * GRID[1] + 3 * GRID[2])
+    x.free()
+    with pytest.raises(cubek.NotFound):
+        launch()
+    launch.free()
+    with pytest.raises(cubek.InvalidArgument, match="has been freed"):
+        launch()
+
+
 def test_a_replay_clears_the_outputs_that_it_made_and_keeps_those_given(gpu):
     scale, x, total = gpu.kernel(SCALE), gpu.put(GRID[1]), gpu.zeros(8, "f64")
     with gpu.record() as step:

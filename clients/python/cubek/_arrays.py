@@ -40,9 +40,6 @@ class Kind(Protocol):
     def note_write(self, array: Any) -> None: ...
 
 
-_numpy_type_name = functools.cache(type_name)
-
-
 class NumPyKind:
     """NumPy's own __dlpack__ refuses the types of ml_dtypes, and before version 2.1 read-only arrays."""
 
@@ -55,7 +52,7 @@ class NumPyKind:
     def expose(self, array: Any, stream: int | None) -> Exposed:
         if hasattr(array, "mask") and np.ma.isMaskedArray(array):
             raise invalid_argument("a masked array would lose its mask; pass its filled() values")
-        dtype = _numpy_type_name(array.dtype)
+        dtype = type_name(array.dtype)
         if not array.dtype.isnative or not array.flags.aligned:
             raise invalid_argument("its elements are unaligned, or in another byte order; pass a plain copy")
         address, is_read_only = array.__array_interface__["data"]

@@ -26,7 +26,23 @@ T = TypeVar("T")
 _READ_BYTES = 1 << 16
 _LONGEST_TIMEOUT_SECONDS = 2_000_000  # poll() counts milliseconds in 31 bits; a longer one is no limit
 _NO_PAYLOAD: Array = np.empty(0, np.uint8)
+_NO_ATTACHMENTS = Attachments()
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_decode = json.JSONDecoder().raw_decode
+_SEND_FLAGS = int(
+    socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL
+)  # joining two of an enum's flags takes a microsecond
+
+# This process's id, which would take a system call to ask for.
+_process = os.getpid()
+
+
+def _note_fork() -> None:
+    global _process
+    _process = os.getpid()
+
+
+os.register_at_fork(after_in_child=_note_fork)
 
 
 def as_timeout(name: str, value: Any) -> float | None:
@@ -61,6 +77,10 @@ class Pending(Generic[T]):
             raise self._error
         return self._value
 
+    def _finish_as_before(self, line: bytearray) -> bool:
+        """Whether this reply is one that needs no reading."""
+        return False
+
     def _finish(self, reply: Json, payload: Array) -> None:
         # Converted at once, so that buffers in a reply that nobody reads are still freed.
         try:
@@ -71,6 +91,37 @@ class Pending(Generic[T]):
             self._error = error.with_traceback(None)
             self._channel.unseen_failures[self] = None
         self._is_done = True
+
+
+class Refrain(Generic[T]):
+    """A request that is sent again and again, and whose result is the same whenever its reply is.
+
+    So it is encoded once, and a reply is read only if it differs from the last.
+    """
+
+    def __init__(self, method: str, params: Json, convert: Callable[[Json, Array], T]) -> None:
+        self.params = params
+        self.convert = convert
+        self.line = _encode({"jsonrpc": "2.0", "id": 0, "method": method, "params": params}).encode() + b"\n"
+        self.last: tuple[bytearray, T] | None = None
+
+
+class _Repetition(Pending[T]):
+    def __init__(self, channel: Channel, refrain: Refrain[T]) -> None:
+        Pending.__init__(self, channel, refrain.params, refrain.convert)
+        self._refrain = refrain
+
+    def _finish_as_before(self, line: bytearray) -> bool:
+        self._line = line
+        last = self._refrain.last
+        if last is not None and line == last[0]:
+            self._value, self._is_done = last[1], True
+        return self._is_done
+
+    def _finish(self, reply: Json, payload: Array) -> None:
+        super()._finish(reply, payload)
+        if self._error is None:
+            self._refrain.last = (self._line, self._value)
 
 
 class _Capture(threading.local):
@@ -90,7 +141,7 @@ class Channel:
         self.capture = _Capture()
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.settimeout(None)
-        self._process = os.getpid()
+        self._process = _process
         self._lock = threading.Lock()
         self._waiting: collections.deque[Pending[Any]] = collections.deque()
         self._notifications: collections.deque[bytes] = collections.deque()
@@ -126,7 +177,7 @@ class Channel:
     ) -> Pending[T]:
         pending = Pending(self, params, convert)
         message: Json = {"jsonrpc": "2.0", "method": method, "params": params}
-        attachments = attachments or Attachments()
+        attachments = attachments or _NO_ATTACHMENTS
         if attachments.size:
             message["payload"] = attachments.size
         if attachments.descriptors:
@@ -141,9 +192,21 @@ class Channel:
             self._waiting.append(pending)
         return pending
 
+    def repeat(self, refrain: Refrain[T]) -> T:
+        """Sends it, and waits for its result."""
+        pending = _Repetition(self, refrain)
+        self._check_usable()
+        with self._lock:
+            self._check_usable()
+            self._write([self._take_notifications() + refrain.line], [])
+            self._waiting.append(pending)
+            while not pending._is_done:
+                self._receive()
+        return pending.result()
+
     def notify(self, method: str, params: Json) -> None:
         """Sends a request that has no reply. A finalizer may call it in the middle of anything."""
-        if self._closed_because or self._process != os.getpid():
+        if self._closed_because or self._process != _process:
             return
         message = {"jsonrpc": "2.0", "method": method, "params": params}
         self._notifications.append(_encode(message).encode() + b"\n")
@@ -168,10 +231,12 @@ class Channel:
     def _check_usable(self) -> None:
         if self._closed_because:
             raise ConnectionFailed(self._closed_because)
-        if self._process != os.getpid():
+        if self._process != _process:
             raise ConnectionFailed("a connection cannot cross a fork; connect again in the child")
 
     def _take_notifications(self) -> bytes:
+        if not self._notifications:
+            return b""
         return b"".join([self._notifications.popleft() for _ in range(len(self._notifications))])
 
     def _write(self, parts: list[bytes | memoryview], descriptors: list[int]) -> None:
@@ -182,7 +247,7 @@ class Channel:
         try:
             while parts:
                 try:
-                    count = self._socket.sendmsg(parts, rights, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+                    count = self._socket.sendmsg(parts, rights, _SEND_FLAGS)
                 except BlockingIOError:
                     self._read_until_writable()
                     continue
@@ -230,8 +295,10 @@ class Channel:
             searched = len(self._inbox)
             if self.timeout:
                 self._wait_for(select.POLLIN)
-            with contextlib.suppress(ConnectionError):
+            try:
                 self._inbox += self._socket.recv(_READ_BYTES)
+            except ConnectionError:
+                raise self._hung_up() from None
             if len(self._inbox) == searched:
                 raise self._hung_up()
         return end + 1
@@ -253,8 +320,12 @@ class Channel:
         self._wait_began = time.monotonic()
         length = self._read_line()
         try:
-            reply = json.loads(self._inbox[:length])
+            line = self._inbox[:length]
             del self._inbox[:length]
+            if self._waiting and self._waiting[0]._finish_as_before(line):
+                self._waiting.popleft()
+                return
+            reply, _ = _decode(line.decode())
             payload = self._read_payload(reply["payload"]) if reply.get("payload") else _NO_PAYLOAD
             self._waiting.popleft()._finish(reply, payload)
         except BaseException:

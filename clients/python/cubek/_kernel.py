@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ._buffer import Buffer, Resource
-from ._channel import Channel, Pending
+from ._channel import Channel, Pending, Refrain
 from ._errors import Error, invalid_argument, naming
 from ._signature import Signature, declare_scalar, declare_tensor, extend, sort_keywords
 from ._tensors import (
@@ -307,9 +307,20 @@ class Launch:
     def __init__(self, prepared: _Request, handle: int) -> None:
         self._prepared = prepared  # keeps its buffers alive
         self._handle = Resource(prepared.channel, "handle", handle)
+        self._refrain: Refrain[Any] | None = None
 
     def __call__(self, /, **arguments: Any) -> Any:
-        return self.submit(**arguments).result().value
+        channel = self._prepared.channel
+        if arguments or channel.capture.recording is not None:
+            return self.submit(**arguments).result().value
+        if self._refrain is not None:
+            return channel.repeat(self._refrain)
+        result = self.submit().result()
+        prepared, value = self._prepared, result.value
+        # A launch that only writes Buffers that it was given has nothing new to tell, unless it fails.
+        if not prepared.output_arrays and all(name in prepared.in_place for name in result.outputs):
+            self._refrain = Refrain("launch", self._handle.reference(channel), lambda *_: value)
+        return value
 
     def submit(self, /, **arguments: Any) -> Pending[Result]:
         prepared = self._prepared
@@ -328,4 +339,5 @@ class Launch:
         return request.send("launch")
 
     def free(self) -> None:
+        self._refrain = None
         self._handle.free()

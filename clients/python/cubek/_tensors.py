@@ -31,6 +31,11 @@ _NUMPY_NAMES = {
     "e5m2": "float8_e5m2",
 }
 _SHORT_NAMES = {numpy_name: name for name, numpy_name in _NUMPY_NAMES.items()}
+_ML_DTYPES_NAMES = ("bf16", "e4m3", "e5m2")
+# NumPy takes microseconds to work out a type's name.
+_NAMES_OF_TYPES: dict[np.dtype[Any], str] = {
+    np.dtype(numpy_name): name for name, numpy_name in _NUMPY_NAMES.items() if name not in _ML_DTYPES_NAMES
+}
 _PAYLOAD_ALIGNMENT = 64
 
 # A view is sent as it lies unless its storage is this many times its elements; then a copy is cheaper.
@@ -42,6 +47,8 @@ _BULK_BYTES = 4 << 20
 
 def type_name(dtype: Any) -> str:
     """The protocol's name for one of its own names, or for a type of NumPy's or PyTorch's."""
+    if isinstance(dtype, np.dtype) and dtype in _NAMES_OF_TYPES:
+        return _NAMES_OF_TYPES[dtype]
     if type(dtype).__module__ == "torch":
         dtype = str(dtype).removeprefix("torch.")
     if isinstance(dtype, str) and (dtype in _NUMPY_NAMES or dtype in _SHORT_NAMES):
@@ -65,7 +72,7 @@ def is_float_type(name: str) -> bool:
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
-    if name not in ("bf16", "e4m3", "e5m2"):
+    if name not in _ML_DTYPES_NAMES:
         return np.dtype(_NUMPY_NAMES[name])
     try:
         scalar: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), _NUMPY_NAMES[name])
