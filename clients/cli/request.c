@@ -92,6 +92,29 @@ static const char *declared_key(const cJSON *section, const char *name)
     return name;
 }
 
+/* The description that --recipe and --input change, and its pointer. A gradient's is the one that it is of.
+ */
+static cJSON *find_extended(ck_cli_request *request, const char **pointer)
+{
+    static const char *const deriving_keys[] = {"gradient", "forward"};
+    cJSON *kernel = cJSON_GetObjectItemCaseSensitive(request->params, "kernel");
+    *pointer = "/kernel";
+    for (size_t at = 0; at < CK_LENGTH(deriving_keys); at++) {
+        cJSON *inner = cJSON_GetObjectItemCaseSensitive(kernel, deriving_keys[at]);
+        if (cJSON_IsString(inner)) {
+            cJSON *user = cJSON_CreateObject();
+            cJSON_AddStringToObject(user, "use", inner->valuestring);
+            set_member(kernel, deriving_keys[at], user);
+            inner = user;
+        }
+        if (cJSON_IsObject(inner)) {
+            *pointer = ck_json_pointer(&request->arena, *pointer, deriving_keys[at]);
+            return inner;
+        }
+    }
+    return kernel;
+}
+
 /* Lays --recipe or --input over a section of the description. */
 static bool extend_kernel(ck_cli_request *request, const char *option, const char *key, const ck_words *words,
                           ck_error *error)
@@ -101,13 +124,14 @@ static bool extend_kernel(ck_cli_request *request, const char *option, const cha
         assignment parts;
         if (!split(arena, option, words->items[index], &parts, error))
             return false;
-        cJSON *section = object_under(cJSON_GetObjectItemCaseSensitive(request->params, "kernel"), key);
+        const char *pointer = NULL;
+        cJSON *section = object_under(find_extended(request, &pointer), key);
         if (!cJSON_IsObject(section))
             return ck_refuse(error, "%s: \"%s\" must be an object", request->description.name, key);
         const char *old_key = ck_arena_format(arena, "%s", declared_key(section, parts.name));
         const char *new_key = strchr(parts.name, '(') ? parts.name : old_key;
         const char *label = ck_arena_format(arena, "%s%s", option, parts.name);
-        if (!add_origin(request, ck_json_pointer(arena, "/kernel", key), new_key, label))
+        if (!add_origin(request, ck_json_pointer(arena, pointer, key), new_key, label))
             return ck_refuse(error, "%s is given twice", label);
         cJSON_DeleteItemFromObjectCaseSensitive(section, old_key);
         set_member(section, new_key, cJSON_CreateString(parts.value));

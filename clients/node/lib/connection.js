@@ -54,6 +54,8 @@ function readTimeout(given) {
 function extend(kernel, recipes = {}, inputs = {}) {
   if (!Object.keys(recipes).length && !Object.keys(inputs).length) return kernel;
   const description = typeof kernel === 'string' ? { use: kernel } : kernel;
+  const deriving = ['gradient', 'forward'].find((key) => description[key]);
+  if (deriving) return { ...description, [deriving]: extend(description[deriving], recipes, inputs) };
   const heads = new Map(Object.keys(description.recipes ?? {}).map((head) => [head.split('(')[0].trim(), head]));
   const bodies = Object.entries(recipes).map(([name, body]) => [heads.get(name) ?? name, body]);
   return {
