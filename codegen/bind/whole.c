@@ -110,7 +110,7 @@ static ck_axes row_axes(const ck_binder *binder, const ck_declared_pass *pass)
 static void bound_extent(const ck_declared_pass *pass, int axis, int64_t extent, bool is_as_released,
                          ck_measure_facts *facts)
 {
-    bool is_spread = !pass->has_grid && !pass->traits.may_hold &&
+    bool is_spread = !pass->has_grid && !pass->traits.may_hold && !pass->traits.has_variables &&
                      !(pass->traits.reduced_axes & ck_axis_bit(axis)) && !is_as_released;
     bool is_usual =
         extent <= MOST_EXACT_SPREAD || (extent >= CK_BLOCK_ROWS && ck_power_of_two_within(extent) == extent);
@@ -185,6 +185,8 @@ bool ck_measure_axes(ck_binder *binder, int number)
         return true;
     ck_axes sure = pass->traits.may_hold || description->is_as_released ? 0 : axes_in_place(binder, pass);
     ck_axes asked = ck_asked_axes(description, pass, NULL, binder->facts.schedule);
+    /* A variable holds its axes, except those that a schedule cuts. */
+    sure &= pass->traits.has_variables ? asked : sure;
     /* Rows are spread however few they are, so a new batch size compiles nothing. */
     ck_axes rows = pass->has_grid ? 0 : row_axes(binder, pass);
     bool is_cut = !pass->has_grid || asked;

@@ -266,8 +266,8 @@ static bool check_layout(ck_checker *checker, const ck_variable *variable)
     if (pass->scope != scope_of(variable->pin))
         return REFUSE(checker, place, "the layout '%s' is only for %s scope, and this is %s scope", layout,
                       ck_scope_names[scope_of(variable->pin) - 1], ck_scope_names[pass->scope - 1]);
-    long long rows = pass->axes[variable->row_axis].tile;
-    long long columns = pass->axes[variable->column_axis].tile;
+    long long rows = ck_pinned_tile(pass, variable->row_axis);
+    long long columns = ck_pinned_tile(pass, variable->column_axis);
     const char *reason =
         variable->pin == CK_PIN_UNIT ? NULL : find_inexactness(pass, variable, rows, columns);
     return !reason ||
@@ -279,6 +279,10 @@ bool ck_check_layouts(ck_checker *checker)
 {
     for (const ck_node *node = checker->pass->body.first; node; node = ck_node_following(node)) {
         const ck_variable *variable = pinned_variable(node);
+        /* A variable that cannot become a value keeps its axes whole. */
+        bool may_stay = checker->declared->traits.may_hold || !checker->has_own_tiles;
+        CK_EACH_AXIS (axis, variable && may_stay ? variable->axes : 0)
+            checker->pass->axes[axis].asked_tile = 0;
         if (variable && !check_layout(checker, variable))
             return false;
     }

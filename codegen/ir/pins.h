@@ -16,5 +16,8 @@ typedef struct {
     int64_t rows_a_round;
 } ck_pinned_shape;
 
+/* The tile that a layout is for: of a whole axis, the one that a schedule has it streamed by. */
+int64_t ck_pinned_tile(const ck_pass *pass, int axis);
+
 /* For a variable whose pin is CONTIGUOUS or SPLIT_ROWS. */
 ck_pinned_shape ck_pinned_shape_of(const ck_pass *pass, const ck_variable *variable);

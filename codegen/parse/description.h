@@ -225,6 +225,7 @@ typedef struct {
     bool has_one_store;
     bool has_dot;
     bool has_scan;
+    bool has_variables;
     bool may_hold; /* something in it may need an axis all at once */
 } ck_pass_traits;
 

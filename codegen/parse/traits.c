@@ -16,6 +16,7 @@ typedef struct {
     ck_pass_traits *traits;
     int visits;
     int depth;
+    int branch_depth;
     int scan_count;
     int store_count;
     uint64_t named_tensors;
@@ -143,6 +144,9 @@ static void visit_block(survey *found, const ck_statement *first, const int *par
         if (statement->kind == CK_STATEMENT_STORE) {
             found->store_count++;
             note_stored_axes(found, statement->target);
+        } else if (statement->kind == CK_STATEMENT_DECLARE || statement->kind == CK_STATEMENT_ASSIGN) {
+            found->traits->has_variables = true;
+            found->traits->may_hold |= statement->kind == CK_STATEMENT_ASSIGN && found->branch_depth > 0;
         } else if (statement->kind != CK_STATEMENT_NAME && statement->kind != CK_STATEMENT_WHERE &&
                    statement->kind != CK_STATEMENT_IF) {
             found->traits->may_hold = true;
@@ -150,8 +154,10 @@ static void visit_block(survey *found, const ck_statement *first, const int *par
         const ck_expression *parts[] = {statement->target, statement->value, statement->from, statement->to};
         for (size_t at = 0; at < CK_LENGTH(parts); at++)
             visit(found, parts[at], parameter_axes);
+        found->branch_depth += statement->kind == CK_STATEMENT_IF;
         visit_block(found, statement->body, parameter_axes);
         visit_block(found, statement->otherwise, parameter_axes);
+        found->branch_depth -= statement->kind == CK_STATEMENT_IF;
     }
 }
 
