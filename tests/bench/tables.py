@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from . import attention, by_formula, formulas, growth, orders, overheads, products, streams
+from . import attention, by_formula, formulas, growth, orders, overheads, products, streams, training
 from .rig import Rig
 from .rows import Contest, OwnYardstick, Row
 
@@ -147,6 +147,7 @@ def cpu_rows() -> Iterator[Row]:
     yield _row("small launch, one at a time", 1 / 3, overheads.launch_beside_echo)
     yield _row("the same, from the Python client", None, overheads.python_launch_beside_echo)
     yield from _growth_rows(torch.float32, shape, 256, 2048)
+    yield from training.cpu_rows()
 
 
 def _product_rows() -> Iterator[Row]:
@@ -265,6 +266,7 @@ def gpu_rows() -> Iterator[Row]:
     yield _row("256 MiB to the device by memfd", 0.8, overheads.transfer, 256 << 20, True)
     yield _row("256 MiB from the device by memfd", 0.8, overheads.transfer, 256 << 20, False)
     yield from _growth_rows(torch.bfloat16, (2, 16, 8192, 128), 1024, 8192)
+    yield from training.gpu_rows()
 
 
 # These are measured first, and the README repeats them.

@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "tests/cpu/processors.h"
 #include "tests/golden/calls.h"
 #include "tests/random/generator.h"
 #include "tests/support/harness.h"
@@ -139,7 +140,11 @@ static void generate(const char *name, const char *target, const char *params, c
     CK_AUTO(ck_trial) trial = {0};
     CK_AUTO(ck_text) source = {0};
     CK_AUTO(ck_text) report = {0};
-    if (ck_trial_bind_shapes(&trial, target, params, tensors) && ck_trial_compile(&trial)) {
+    bool is_bound = ck_trial_bind_shapes(&trial, target, params, tensors);
+    /* The goldens are the same on every machine. */
+    if (is_bound && trial.instance.target->family == CK_FAMILY_CPU)
+        ck_processor_give_features(&trial, CK_FEATURE(AVX2));
+    if (is_bound && ck_trial_compile(&trial)) {
         ck_text_format(&source, "%s\n/* The plan\n", trial.program.source);
         write_plan(&source, trial.program.plan);
         ck_text_add(&source, "*/\n");

@@ -65,7 +65,7 @@ static bool bind_text(ck_trial *trial, const char *device, const char *params, c
     const char *turned_off = getenv("CUBEK_TEST_WITHOUT");
     if (turned_off && !ck_fast_paths_parse(turned_off, &trial->without, &trial->error))
         return false;
-    ck_target target = ck_target_without(trial->instance.target, trial->without);
+    ck_target target = ck_toolchain_target(trial->instance.target, trial->without);
     trial->instance.target = ck_arena_copy(&trial->arena, &target, sizeof target);
     if (!ck_sketches_parse(&trial->arena, tensors, sketches, count, &trial->error))
         return false;
