@@ -181,20 +181,20 @@ def compare_greedy_tokens(folder: Path) -> bool:
     with cubek.connect(device="cpu") as gpu:
         model = Model(gpu, checkpoint, CONTEXT)
         prompt = checkpoint.vocabulary.encode_chat(messages)
-        ours = [(token, model.logits.numpy()[0]) for token in model.generate(prompt, GREEDY_TOKENS)]
+        ours = [
+            (token, model.logits.numpy()[0])
+            for token in model.generate(prompt, GREEDY_TOKENS, burst_seconds=0)
+        ]
 
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
     peer = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    new = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")[
-        "input_ids"
-    ]
-    cache, same, worst = None, 0, 0.0
+    start = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+    # If each of our tokens is the peer's likeliest after those before it, the peer would make the same text.
+    tokens, logits = zip(*ours)
     with torch.inference_mode():
-        for token, logits in ours:
-            output = peer(new, past_key_values=cache, use_cache=True, logits_to_keep=1)
-            new, cache = output.logits.argmax(-1), output.past_key_values
-            same += token == int(new)
-            worst = max(worst, abs(logits - output.logits[0, -1].numpy()).max())
+        text = torch.tensor([[*start, *tokens[:-1]]])
+        expected = peer(text, use_cache=False).logits[0, -GREEDY_TOKENS:].numpy()
+    same, worst = int((expected.argmax(-1) == tokens).sum()), abs(expected - logits).max()
     print(f"\nIn f32, {same} of {GREEDY_TOKENS} greedy tokens are those of transformers.")
     print(f"No logit differs by more than {worst:.1e}.")
     return same == GREEDY_TOKENS

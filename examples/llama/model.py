@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -76,6 +77,7 @@ class Model:
         self.length = gpu.zeros(1, "i32")
         self.logits = gpu.zeros((1, config.words))
         self._cached: list[int] = []  # the tokens whose keys and values are in the cache
+        self._step_seconds = math.inf
         self._rooms: dict[tuple[str, str], cubek.Buffer] = {}
         self.steps: dict[int, cubek.Recording] = {}  # by the number of tokens that each reads
 
@@ -103,10 +105,12 @@ class Model:
             values=self.gpu.zeros(cache_shape, mix.takes),
         )
 
-    def generate(self, prompt: Sequence[int], count: int) -> Iterator[int]:
+    def generate(self, prompt: Sequence[int], count: int, burst_seconds: float = 0.05) -> Iterator[int]:
         """Up to `count` tokens after the prompt, and fewer once the context is full.
 
         What the prompt's start shares with the last text, as a conversation's does, is not read again.
+        Tokens come in bursts, as a request costs a twentieth of a small model's step. `logits` are those of
+        a burst's last token.
         """
         if not 0 < len(prompt) < self.context:
             raise ValueError(f"the prompt has {len(prompt)} tokens, and must have 1 to {self.context - 1}")
@@ -115,12 +119,14 @@ class Model:
         for rows in self._read(prompt, known):
             # Rounding up takes in tokens that were read before, or places before the text, where a store does
             # nothing. Either is harmless, and a few recordings then serve every length.
-            token = self._step(-(-rows // ROWS_GRAIN) * ROWS_GRAIN if rows > 1 else 1)
-        for made in range(min(count, self.context - len(prompt))):
-            if made > 0:
-                self._cached.append(token)
-                token = self._step(1)
-            yield token
+            tokens = self._run(-(-rows // ROWS_GRAIN) * ROWS_GRAIN if rows > 1 else 1)
+        left = min(count, self.context - len(prompt))
+        while left > 0:
+            yield from tokens
+            left -= len(tokens)
+            if left > 0:
+                self._cached.append(tokens[-1])
+                tokens = self._run(1, min(left, max(1, int(burst_seconds / self._step_seconds))))
 
     def predict(self, text: Sequence[int]) -> Iterator[NDArray[np.float32]]:
         """The logits after each token of a text, a stretch of rows at a time."""
@@ -146,18 +152,21 @@ class Model:
             self._cached = list(text[:end])
             yield end - start
 
-    def _step(self, rows: int) -> int:
-        """Reads the text's last tokens, and gives the one that it has appended to them."""
-        if rows in self.steps:
-            # The daemon keeps the order of requests, so this and the fetch need only one wait.
-            replay = self.steps[rows].submit()
-            token = self.tokens[len(self._cached)].numpy()
-            replay.result()
-            return int(token)
-        with self.gpu.record() as recording:
-            self._pick(self._transform(rows, wanted=1))
-        self.steps[rows] = recording
-        return int(self.tokens[len(self._cached)].numpy())
+    def _run(self, rows: int, count: int = 1) -> list[int]:
+        """Runs a step that reads the text's last `rows` tokens and appends one, `count` times over."""
+        if rows not in self.steps:
+            with self.gpu.record() as recording:
+                self._pick(self._transform(rows, wanted=1))
+            self.steps[rows] = recording
+            return [int(self.tokens[len(self._cached)].numpy())]
+        # The daemon keeps the order of requests, so the replays and the fetch need only one wait.
+        replays = self.steps[rows].submit(count, timed=True)
+        tokens: list[int] = self.tokens[len(self._cached) :][:count].numpy().tolist()
+        seconds = replays.result()
+        if rows == 1 and seconds:
+            self._step_seconds = seconds / count
+        self._cached += tokens[:-1]
+        return tokens
 
     def _room(self, name: str, rows: int, width: int, dtype: str = "f32") -> cubek.Buffer:
         """All the layers use the same few buffers, which therefore stay in the device's caches."""

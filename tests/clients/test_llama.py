@@ -1,5 +1,6 @@
 """The Llama example, on a tiny model with random weights, against the same model in NumPy."""
 
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -117,7 +118,7 @@ def all_logits(weights, tokens):
 
 def check_generation(model, weights, prompt, count, tolerance):
     tokens = list(prompt)
-    for token in model.generate(prompt, count):
+    for token in model.generate(prompt, count, burst_seconds=0):
         logits = model.logits.numpy()[0]
         np.testing.assert_allclose(logits, all_logits(weights, tokens)[-1], atol=tolerance, rtol=0)
         assert token == logits.argmax()
@@ -140,6 +141,10 @@ def test_f32_matches_until_the_context_is_full(gpu, weights, monkeypatch):
     tokens = check_generation(model, weights, PROMPT, 100, 1e-4)
     assert len(tokens) == CONTEXT
     assert len(set(tokens)) > 10, "a model that repeats itself would hide faults in the cache"
+
+    # A caller that stops within a burst leaves more in the cache than it has seen.
+    assert list(itertools.islice(model.generate(PROMPT, 40, burst_seconds=100), 9)) == tokens[5:14]
+    assert list(model.generate(tokens[:30], 100, burst_seconds=100)) == tokens[30:]
 
     # Texts that go on from the last one, part from it, are its start, or take several steps.
     before = gpu.stats()["compiles"]
