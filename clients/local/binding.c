@@ -137,7 +137,7 @@ static bool find_code(cubek_binding *binding, cubek_kernel *kernel, const ck_rea
 static bool fill_binding(cubek_binding *binding, cubek_kernel *kernel, const cubek_local_call *call,
                          cubek_error *error)
 {
-    CK_AUTO(ck_locale_change) change = ck_use_plain_locale(kernel->launcher);
+    CK_USE_PLAIN_LOCALE(kernel->launcher);
     CK_AUTO(ck_read_call) read = {0};
     ck_binding bound;
     ck_error cause;

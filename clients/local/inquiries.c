@@ -34,7 +34,7 @@ static bool write_library_kernel(const ck_embedded_file *file, ck_text *text, ck
 
 char *cubek_library_json(cubek_launcher *launcher, cubek_error *error)
 {
-    CK_AUTO(ck_locale_change) change = ck_use_plain_locale(launcher);
+    CK_USE_PLAIN_LOCALE(launcher);
     ck_text text = {0};
     ck_error cause;
     bool is_written = true;
@@ -47,7 +47,7 @@ char *cubek_library_json(cubek_launcher *launcher, cubek_error *error)
 
 char *cubek_output_formulas(cubek_kernel *kernel, const cubek_local_call *call, cubek_error *error)
 {
-    CK_AUTO(ck_locale_change) change = ck_use_plain_locale(kernel->launcher);
+    CK_USE_PLAIN_LOCALE(kernel->launcher);
     CK_AUTO(ck_read_call) read = {0};
     ck_text text = {0};
     ck_error cause;
@@ -71,7 +71,7 @@ static bool write_report(const cubek_kernel *kernel, ck_read_call *read, ck_text
 
 char *cubek_generator_report(cubek_kernel *kernel, const cubek_local_call *call, cubek_error *error)
 {
-    CK_AUTO(ck_locale_change) change = ck_use_plain_locale(kernel->launcher);
+    CK_USE_PLAIN_LOCALE(kernel->launcher);
     CK_AUTO(ck_read_call) read = {0};
     ck_text text = {0};
     ck_error cause;

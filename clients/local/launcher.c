@@ -87,7 +87,7 @@ static int compare_kernels(const void *left, const void *right)
 
 static cubek_kernel *parse_kernel(cubek_launcher *launcher, const char *text, ck_error *error)
 {
-    CK_AUTO(ck_locale_change) change = ck_use_plain_locale(launcher);
+    CK_USE_PLAIN_LOCALE(launcher);
     bool is_name = !strpbrk(text, "{\"");
     cJSON *json = is_name ? cJSON_CreateString(text) : ck_json_parse(text, strlen(text), NULL, error);
     if (!json)

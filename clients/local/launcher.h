@@ -33,18 +33,13 @@ struct cubek_kernel {
 /* Opens the device at its first use. */
 ck_local_device *ck_launcher_device(cubek_launcher *launcher, DLDevice place, ck_error *error);
 
-/* The program's own locale may read and print a decimal comma. This holds for one thread, to the end of a
- * block: CK_AUTO(ck_locale_change) change = ck_use_plain_locale(launcher). */
-typedef struct {
-    locale_t earlier;
-} ck_locale_change;
-
-static inline ck_locale_change ck_use_plain_locale(const cubek_launcher *launcher)
+static inline void ck_restore_locale(const locale_t *earlier)
 {
-    return (ck_locale_change){uselocale(launcher->plain_locale)};
+    uselocale(*earlier);
 }
 
-static inline void ck_locale_change_release(const ck_locale_change *change)
-{
-    uselocale(change->earlier);
-}
+/* The program's own locale may read and print a decimal comma. This holds for one thread, to the block's end.
+ */
+#define CK_USE_PLAIN_LOCALE(launcher)                                             \
+    __attribute__((cleanup(ck_restore_locale), unused)) locale_t earlier_locale = \
+        uselocale((launcher)->plain_locale)

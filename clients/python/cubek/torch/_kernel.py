@@ -28,16 +28,14 @@ from ._operators import Differentiable, check_writing, is_plain, is_watched, nee
 # Takes a call's tensors, and gives its result.
 Shortcut = Callable[[list[Tensor]], Any]
 
+# Takes a call's tensors, and tells whether a shortcut serves them.
+Guard = Callable[..., bool]
+
 # Of calls with the same shapes, which differ in types or strides. They are tried in turn.
 _MOST_VARIANTS = 8
 
 # For each keyword: its name, and either a tensor's type and rank or a value.
 Keywords = tuple[tuple[Any, ...], ...]
-
-# torch.compile's own test of whether a tensor has an example's class, type, device, shape, strides, flags and
-# need for a gradient. Each tensor has its own, since one guard for several refuses the same tensor twice.
-_Guard = torch._C._dynamo.guards.TensorGuards
-_passes_guard = _Guard.check
 
 _operations: dict[Any, Operation] = {}
 
@@ -115,7 +113,7 @@ class Kernel:
         self._text = json.dumps(dataclasses.asdict(source))
         roles = source.signature.roles
         self._settings = tuple(name for name, role in roles.items() if role not in ("tensor", "scalar"))
-        self._shortcuts: dict[tuple[Any, ...], tuple[tuple[list[Any], Shortcut], ...]] = {}
+        self._shortcuts: dict[tuple[Any, ...], tuple[tuple[Guard, Shortcut], ...]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A module that holds a kernel can be copied and pickled, but loaded code cannot."""
@@ -145,8 +143,8 @@ class Kernel:
                     key.append(_key_of_other(value))
         except (RuntimeError, Error):
             return self._call_operator(arguments)  # it names the argument
-        for guards, shortcut in self._shortcuts.get(tuple(key), ()):
-            if all(map(_passes_guard, guards, tensors)):
+        for suits, shortcut in self._shortcuts.get(tuple(key), ()):
+            if suits(*tensors):
                 return shortcut(tensors)
         return self._call_first(arguments, tuple(key))
 
@@ -188,10 +186,20 @@ class Kernel:
         shortcut = _make_shortcut(
             operation, tensors, tuple(arguments[name] for name in operation.call.scalars)
         )
-        guards = [_Guard(tensor, dynamic_dims_sizes=None, dynamic_dims_strides=None) for tensor in tensors]
         earlier = self._shortcuts.get(key, ())[: _MOST_VARIANTS - 1]
-        remember(self._shortcuts, key, ((guards, shortcut), *earlier))
+        remember(self._shortcuts, key, ((_make_guard(tensors), shortcut), *earlier))
         return shortcut(tensors)
+
+
+def _make_guard(examples: list[Tensor]) -> Guard:
+    """torch.compile's own test of class, type, device, shape, strides, flags and need for a gradient."""
+    if len(set(map(id, examples))) < len(examples):  # that test refuses the same tensor twice
+        guards = [_make_guard([example]) for example in examples]
+        return lambda *tensors: all(guard(tensor) for guard, tensor in zip(guards, tensors))
+    guard: Guard = torch._C._dynamo.guards.TensorGuards(
+        *examples, dynamic_dims_sizes=None, dynamic_dims_strides=None
+    ).check
+    return guard
 
 
 def _make_shortcut(operation: Operation, examples: list[Tensor], scalars: tuple[Any, ...]) -> Shortcut:
