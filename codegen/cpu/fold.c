@@ -266,7 +266,9 @@ void ck_cpu_write_product(ck_cpu_emitter *emitter, const ck_node *node)
     const ck_cpu_tile *b = ck_cpu_tile_of(&emitter->storage, product.b);
     const ck_cpu_tile *c =
         accumulates ? emitter->storage.of_variable[node->variable->id] : emitter->storage.of_node[node->id];
-    if (product.is_thin) {
+    if (product.form != CK_CPU_BLOCKED) {
+        if (product.form == CK_CPU_THIN_ALONG_COLUMNS && !accumulates)
+            fill_with_identity(emitter, c, CK_OP_ADD);
         ck_cpu_write_thin_product(emitter, node, c);
         return;
     }
@@ -294,6 +296,8 @@ void ck_cpu_write_product(ck_cpu_emitter *emitter, const ck_node *node)
                   a.strides[1]);
     ck_cpu_before(&nest, level, "    .b = &%s, .b_step = %" PRId64 ", .b_panel = %" PRId64 ",",
                   ck_cpu_element(&nest, b, b->axes), b->strides[product.step], ck_cpu_panel_stride(b));
+    if (b->inner_axis != product.column)
+        ck_cpu_before(&nest, level, "    .b_column = %" PRId64 ",", b->strides[product.column]);
     ck_cpu_before(&nest, level, "    .c = &%s, .c_row = %" PRId64 ", .accumulates = %s}%s);",
                   ck_cpu_element(&nest, c, c->axes), c->strides[product.row],
                   accumulates || other_sums ? "true" : "false",

@@ -2,15 +2,14 @@
 
 #include <string.h>
 
-#include "codegen/cpu/fields.h"
 #include "codegen/ir/join.h"
 #include "codegen/passes/courses.h"
 #include "codegen/passes/passes.h"
-#include "codegen/passes/range.h"
 
 enum {
     LANE_BY_LANE_CYCLES = 32,
     ACROSS_LANES_CYCLES = 12,
+    TOTAL_CYCLES = 3, /* of a thin product, which adds up the lanes of four at once */
     STRETCHING_CYCLES = 3,
     PACKING_CYCLES = 3,
     TRANSPOSING_CYCLES = 10,
@@ -18,7 +17,6 @@ enum {
     SORTING_CYCLES = 20,    /* for each element */
     SHORTEST_TRANSPOSED_SIDE = 8,
     MOST_SWEEPS = 3,
-    THIN_SUMS = 8, /* vectors, which leave half of the fewest registers for working operands out */
 };
 
 int ck_cpu_innermost(const ck_cpu_order *order, ck_axes axes)
@@ -68,80 +66,12 @@ int ck_cpu_longest_axis(const ck_pass *pass, ck_axes axes)
     return longest;
 }
 
-static double elements_in(const ck_pass *pass, ck_axes axes)
+double ck_cpu_elements(const ck_pass *pass, ck_axes axes)
 {
     double elements = 1;
     CK_EACH_AXIS (axis, axes)
         elements *= (double)ck_cpu_places(pass, axis);
     return elements;
-}
-
-static const ck_dot_instruction *instruction_for(const ck_pass *pass, const ck_cpu_product *product)
-{
-    if (product->a->type != product->b->type)
-        return NULL;
-    return ck_dot_instruction_for(pass->target, product->a->type,
-                                  product->is_thin ? CK_IN_THIN : CK_IN_BLOCKED,
-                                  ck_range_of(product->a).low > INT8_MIN);
-}
-
-/* `is_thin` is false if it is none. */
-static ck_cpu_product thin_product_of(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node)
-{
-    ck_node *const *operands = node->operands;
-    ck_cpu_product product = {.step = ck_cpu_innermost(order, ck_cpu_loop_axes(node))};
-    if (product.step == CK_CPU_NO_AXIS || node->over != ck_axis_bit(product.step) ||
-        !(node->over & operands[0]->axes & operands[1]->axes) || ck_cpu_target_type(node) == CK_F64 ||
-        ck_cpu_places(pass, product.step) < CK_CPU_RUN)
-        return product;
-    bool is_left_larger = elements_in(pass, operands[0]->axes) > elements_in(pass, operands[1]->axes);
-    product.a = operands[is_left_larger];
-    product.b = operands[!is_left_larger];
-    ck_axes columns = 0;
-    CK_EACH_AXIS (axis, product.b->axes & ~node->over)
-        columns |= ck_cpu_places(pass, axis) > 1 ? ck_axis_bit(axis) : 0;
-    product.column = ck_cpu_innermost(order, columns);
-    product.row = ck_cpu_longest_axis(pass, product.a->axes & ~product.b->axes);
-    product.is_thin = product.column != CK_CPU_NO_AXIS;
-    product.instruction = instruction_for(pass, &product);
-
-    /* Bytes take little unpacking, and their totals are cheapest four at a time. */
-    int64_t rows = product.row == CK_CPU_NO_AXIS ? 1 : ck_cpu_places(pass, product.row);
-    product.block_rows =
-        (int)ck_min(rows, product.instruction ? THIN_SUMS / CK_CPU_MOST_THIN_COLUMNS : THIN_SUMS);
-    product.block_columns = (int)ck_min(THIN_SUMS / product.block_rows, CK_CPU_MOST_THIN_COLUMNS);
-    return product;
-}
-
-ck_cpu_product ck_cpu_product_of(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node)
-{
-    ck_dtype type = ck_cpu_target_type(node);
-    if (!ck_target_allows(pass->target, CK_FAST_BLOCKED_DOT))
-        return (ck_cpu_product){.why_not = "they are turned off"};
-    if (type != CK_F32 && type != CK_F64 && type != CK_I32)
-        return (ck_cpu_product){.why_not = "it sums in none of f32, f64 and i32"};
-    ck_cpu_product product = thin_product_of(pass, order, node);
-    if (product.is_thin)
-        return product;
-    product = (ck_cpu_product){.column = ck_cpu_innermost(order, ck_cpu_target_axes(node))};
-    if (product.column == CK_CPU_NO_AXIS)
-        return (ck_cpu_product){.why_not = "its result is a scalar"};
-    bool left_has_columns = node->operands[0]->axes & ck_axis_bit(product.column);
-    product.b = node->operands[left_has_columns ? 0 : 1];
-    product.a = node->operands[left_has_columns ? 1 : 0];
-    product.row = ck_cpu_longest_axis(pass, product.a->axes & ~product.b->axes & ~node->over);
-    product.step = ck_cpu_longest_axis(pass, product.a->axes & product.b->axes & node->over);
-    if (!((product.b->axes & ~product.a->axes) & ck_axis_bit(product.column)))
-        product.why_not = "its result's innermost axis is not in just one operand";
-    else if (product.row == CK_CPU_NO_AXIS || ck_cpu_places(pass, product.row) == 1)
-        product.why_not = "no row of an operand would be used twice";
-    else if (product.step == CK_CPU_NO_AXIS)
-        product.why_not = "its operands share no summed axis";
-    else if (ck_cpu_innermost(order, product.b->axes) != product.column)
-        product.why_not = "vectors suit a summed axis better";
-    else
-        product.instruction = instruction_for(pass, &product);
-    return product;
 }
 
 bool ck_cpu_is_contiguous(const ck_node *access, int axis)
@@ -217,7 +147,7 @@ int ck_cpu_vector_cycles(const ck_node *node, int axis)
 static double vectors_in(const ck_pass *pass, ck_axes axes, int vector_axis)
 {
     int64_t in_a_row = ck_divide_up(ck_cpu_places(pass, vector_axis), CK_CPU_ROW_MULTIPLE);
-    return elements_in(pass, axes & ~ck_axis_bit(vector_axis)) * (double)in_a_row;
+    return ck_cpu_elements(pass, axes & ~ck_axis_bit(vector_axis)) * (double)in_a_row;
 }
 
 double ck_cpu_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node)
@@ -230,27 +160,27 @@ double ck_cpu_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_no
     bool is_dot = ck_is_dot(node);
     if (is_dot) {
         ck_cpu_product product = ck_cpu_product_of(pass, order, node);
-        if (product.is_thin) {
-            bool has_few_rows = elements_in(pass, axes & ~product.b->axes) <= THIN_SUMS;
-            return (has_few_rows ? 1 : 3) * vectors + ACROSS_LANES_CYCLES *
-                                                          elements_in(pass, axes & ~node->over) /
-                                                          (has_few_rows ? CK_CPU_MOST_THIN_COLUMNS : 1);
-        }
-        if (!product.why_not) {
-            bool packs = product.b->op == CK_OP_LOAD && product.b->owner == node->owner;
+        if (product.form == CK_CPU_THIN_ALONG_STEPS &&
+            ck_cpu_elements(pass, axes & ~product.b->axes) <= CK_CPU_FEW_ROWS)
+            return vectors + TOTAL_CYCLES * ck_cpu_elements(pass, axes & ~node->over);
+        if (product.form == CK_CPU_THIN_ALONG_COLUMNS)
+            return vectors;
+        if (!product.why_not && product.form == CK_CPU_BLOCKED) {
+            bool is_turned = ck_cpu_innermost(order, product.b->axes) != product.column;
+            bool packs = is_turned || (product.b->op == CK_OP_LOAD && product.b->owner == node->owner);
             return vectors_in(pass, axes, product.column) +
                    (packs ? PACKING_CYCLES * vectors_in(pass, product.b->axes, product.column) : 0);
         }
     }
     if (is_dot || node->op == CK_OP_REDUCE) {
-        double rows = node->over & ck_axis_bit(axis) ? elements_in(pass, axes & ~node->over) : 0;
+        double rows = node->over & ck_axis_bit(axis) ? ck_cpu_elements(pass, axes & ~node->over) : 0;
         return 3 * vectors + ACROSS_LANES_CYCLES * rows;
     }
     if (node->join)
         return (ck_join_axis(node) == axis ? JOINS_ACROSS_LANES : 1) * node->join->node_count * vectors /
                node->join->value_count;
     if (node->op == CK_OP_SORT)
-        return (SORTING_CYCLES + (node->axis != axis)) * elements_in(pass, axes);
+        return (SORTING_CYCLES + (node->axis != axis)) * ck_cpu_elements(pass, axes);
     if (node->op == CK_OP_SCAN && node->axis == axis)
         return ACROSS_LANES_CYCLES * vectors;
 
@@ -265,7 +195,7 @@ double ck_cpu_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_no
     }
     /* What goes lane by lane pays for no padding. */
     if (cycles >= LANE_BY_LANE_CYCLES)
-        return vectors + elements_in(pass, axes) * cycles / CK_CPU_ROW_MULTIPLE;
+        return vectors + ck_cpu_elements(pass, axes) * cycles / CK_CPU_ROW_MULTIPLE;
     return vectors * cycles;
 }
 

@@ -15,6 +15,7 @@
 enum {
     CK_CPU_ROW_MULTIPLE = 16,   /* the most lanes that a vector has */
     CK_CPU_SUPPOSED_TRIPS = 16, /* of a loop, whose extent is seldom known */
+    CK_CPU_FEW_ROWS = 8,        /* up to here, packing a product's large operand costs more than it saves */
     CK_CPU_MOST_THIN_COLUMNS = 4,
     CK_CPU_NO_AXIS = -1,
 };
@@ -23,19 +24,23 @@ typedef struct {
     int8_t axes[CK_MAX_AXES]; /* all of them, outermost first */
 } ck_cpu_order;
 
-/* A DOT or ACCUMULATE as c[row, column] += a[row, step] * b[step, column], in loops over its other axes. The
- * lanes run along the columns of a *blocked* product, and along the steps of a *thin* one, whose b is the
- * larger operand and whose a may have no row. */
+typedef enum {
+    CK_CPU_BLOCKED,          /* see prelude/cpu_dot.h */
+    CK_CPU_THIN_ALONG_STEPS, /* see thin.c; a may have no row */
+    CK_CPU_THIN_ALONG_COLUMNS,
+} ck_cpu_form;
+
+/* A DOT or ACCUMULATE as c[row, column] += a[row, step] * b[step, column], in loops over its other axes. */
 typedef struct {
     const char *why_not; /* NULL when it is one */
+    ck_cpu_form form;
     ck_node *a;
     ck_node *b;
     int row;
     int column;
     int step;
     const ck_dot_instruction *instruction; /* NULL if its operands are to have the type of its sums */
-    bool is_thin;
-    int block_rows; /* of a thin one */
+    int block_rows;                        /* of a thin one */
     int block_columns;
 } ck_cpu_product;
 
@@ -56,6 +61,9 @@ ck_axes ck_cpu_loop_axes(const ck_node *node);
 
 /* The most places that a tile of the axis has within the axis's end. */
 int64_t ck_cpu_places(const ck_pass *pass, int axis);
+
+/* The product of those. */
+double ck_cpu_elements(const ck_pass *pass, ck_axes axes);
 
 /* The one with the most places; CK_CPU_NO_AXIS for none. */
 int ck_cpu_longest_axis(const ck_pass *pass, ck_axes axes);

@@ -280,6 +280,7 @@ const char *ck_cpu_run_bytes(ck_cpu_nest *nest, const ck_node *node)
 void ck_cpu_nest_enter_runs(ck_cpu_nest *nest, const ck_cpu_runs *runs)
 {
     nest->runs = runs;
+    nest->number = ++nest->emitter->nest_count;
     nest->start_number = ++nest->emitter->nest_count;
 }
 

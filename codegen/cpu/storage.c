@@ -119,9 +119,9 @@ static void note_thin_needs(const planner *plan, const ck_node *node, const ck_c
         need_in_memory(plan, product->a);
     if (product->instruction && !ck_cpu_bytes_of(pass, product->b, product->step).load)
         need_in_memory(plan, product->b);
-    else if (!product->instruction)
-        facts_of(plan, product->b)->is_repeated |=
-            ck_tile_elements(pass, ck_cpu_loop_axes(node) & ~product->b->axes) > product->block_rows;
+    else if (!product->instruction &&
+             ck_cpu_elements(pass, ck_cpu_loop_axes(node) & ~product->b->axes) > CK_CPU_FEW_ROWS)
+        facts_of(plan, product->b)->is_repeated = true;
 }
 
 static void note_needs(const planner *plan, const ck_node *node)
@@ -137,12 +137,13 @@ static void note_needs(const planner *plan, const ck_node *node)
     if (!ck_is_dot(node))
         return;
     ck_cpu_product product = ck_cpu_product_of(plan->pass, plan->order, node);
-    if (product.is_thin) {
+    if (product.form != CK_CPU_BLOCKED) {
         note_thin_needs(plan, node, &product);
         return;
     }
     need_in_memory(plan, product.b);
-    facts_of(plan, product.b)->is_right_operand = true;
+    facts_of(plan, product.b)->is_right_operand |=
+        ck_cpu_innermost(plan->order, product.b->axes) == product.column;
     if (can_read_in_place(plan->pass, &product))
         facts_of(plan, product.a)->is_read_in_place = true;
     else
@@ -224,8 +225,8 @@ static void find_last_uses(const planner *plan)
         for (int which = 0; (input = input_of(node, which)); which++) {
             const ck_node *loop = loop_between(input, node);
             /* A thin product works its operands out again after it has begun to change its variable. */
-            bool is_late =
-                node->op == CK_OP_ACCUMULATE && ck_cpu_product_of(plan->pass, plan->order, node).is_thin;
+            bool is_late = node->op == CK_OP_ACCUMULATE &&
+                           ck_cpu_product_of(plan->pass, plan->order, node).form != CK_CPU_BLOCKED;
             int use = is_late ? own->end_position : own->is_kept ? own->position : own->last_use;
             value_facts *facts = facts_of(plan, input);
             facts->last_use = (int)ck_max(facts->last_use, loop ? facts_of(plan, loop)->end_position : use);
@@ -316,11 +317,11 @@ static bool add_tile(planner *plan, const ck_node *node)
 static bool add_words(planner *plan, const ck_node *node)
 {
     ck_cpu_product product = ck_cpu_product_of(plan->pass, plan->order, node);
-    if (product.is_thin || !product.instruction)
+    if (product.form != CK_CPU_BLOCKED || !product.instruction)
         return true;
     int64_t words = ck_divide_up(ck_cpu_places(plan->pass, product.step), product.instruction->places);
-    int64_t lines = ck_round_up(ck_cpu_places(plan->pass, product.row), CK_CPU_ROW_MULTIPLE) +
-                    ck_round_up(ck_cpu_places(plan->pass, product.column), CK_CPU_ROW_MULTIPLE);
+    int64_t lines = ck_round_up(ck_cpu_places(plan->pass, product.column), CK_CPU_ROW_MULTIPLE) +
+                    ck_round_up(ck_cpu_places(plan->pass, product.row), CK_CPU_ROW_MULTIPLE);
     int position = facts_of(plan, node)->position;
     ck_cpu_tile *tile = plan->storage->words_of[node->id] = CK_NEW(plan->pass->arena, ck_cpu_tile);
     *tile =

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include <cmocka.h>
 
@@ -27,13 +28,18 @@ typedef struct {
     "outputs": {"c": "f32[M, N]"}, "axes": {"m": "M", "n": "N", "k": "K"}, "grid": ["n"], "tile": {"n": 6, "k": 96}, \
     "body": [w, "c[m, n] = dot(a[m, k], f32(w), over=k)"]}})
 #define BYTES_OF_ANY_SIZE(type) "a=" type "[13,75] b=" type "[75,83]"
-#define THIN "thin f32 dot"
+#define THIN "thin f32 dot along k"
 
 static const product_row rows[] = {
     {"one row of bf16", 0, THIN, MATMUL, "a=bf16[1,109] b=bf16[109,39]:T"},
     {"three rows of f16, in batches", 0, THIN, MATMUL, "a=f16[2,3,77] b=f16[2,77,35]:T"},
     {"seven rows, in steps", 0, THIN, TILED({"m": 8, "n": 5, "k": 40}), "a=f32[7,100] b=f32[100,11]:T"},
-    {"one row by columns", 0, "vectors", MATMUL, "a=bf16[1,109] b=bf16[109,139]"},
+    {"one row by columns", 0, "thin f32 dot along n", MATMUL, "a=bf16[1,109] b=bf16[109,139]"},
+    {"five rows by codes that are packed along the columns", 0, "thin f32 dot along n",
+     CK_JSON({"kernel": {"inputs": {"a": "f16[M, K]", "q": "i32[K, Q]", "s": "f16[S, N]"}, "outputs": {"c": "f32[M, N]"},
+              "axes": {"m": "M", "n": "N", "k": "K"}, "grid": ["n"], "tile": {"n": 96},
+              "body": ["c[m, n] = dot(a[m, k], (q[k, n // 8] >> n % 8 * 4 & 15) * s[k // 16, n], over=k)"]}}),
+     "a=f16[5,43] q=i32[43,21] s=f16[3,170]"},
     {"signed codes", 0, "codes of 4 bits", QUANTIZED({"format": "i4"}), "a=f32[1,173] q=u8[38,87] scales=f16[38,6]"},
     {"zeros and offsets, in blocks shorter than a run", 0, "codes of 2 bits", QUANTIZED({"format": "u2", "block": 48}),
      "a=bf16[3,150] q=u8[9,38] scales=f16[9,4] zeros=u8[9,4]:range(0,3) offsets=f16[9,4]"},
@@ -52,17 +58,17 @@ static const product_row rows[] = {
     {"runs start outside the tensor", 0, "codes of 4 bits", DECODER("u8[N, Q]", "w = (q[n - 1, (k - 32) // 2] >> k % 2 * 4 & 15) * s[n, k // 32]"),
      "a=f32[1,290] q=u8[15,145] s=f16[15,10]"},
     {"an operand reads the sums", 0, THIN,
-     CK_JSON({"kernel": {"inputs": {"a": "f32[K]", "b": "f32[N, K]"}, "outputs": {"c": "f32[N]"}, "axes": {"n": "N", "k": "K", "r": 2},
+     CK_JSON({"kernel": {"inputs": {"a": "f32[K]", "b": "f32[N, K]"}, "outputs": {"c": "f32[N]"}, "axes": {"n": "N", "k": "K"},
               "grid": [], "tile": {"k": 64}, "body": ["acc: f32[n] = 1", {"for": "k", "do": ["acc += dot(a[k], b[n, k] * acc, over=k)"]}, "c[n] = acc"]}}),
      "a=f32[100] b=f32[9,100]"},
 
     {"vpmaddwd of i8", CK_FEATURE(AVX2), "vpmaddwd", MATMUL, BYTES_OF_ANY_SIZE("i8")},
-    {"vpmaddwd of transposed u8", CK_FEATURE(AVX2), "vpmaddwd", MATMUL, "a=u8[21,75]:T b=u8[75,33]:T"},
+    {"vpmaddwd of transposed u8", CK_FEATURE(AVX2), "vpmaddwd", MATMUL, "a=u8[21,75]:T b=u8[75,33]"},
     {"vpmaddwd of a strided operand", CK_FEATURE(AVX2), "vpmaddwd",
      CK_JSON({"kernel": {"inputs": {"a": "i8[M, K]", "b": "i8[K, N]"}, "outputs": {"c": "i32[M, N]"}, "axes": {"m": "M", "n": "N", "k": "K"},
               "grid": [], "body": ["c[m, n] = dot(a[m, k], b[k, n], over=k)"]}}), "a=i8[9,21]:strides(50,2) b=i8[21,20]"},
     {"vpdpbusd of i8", CK_FEATURE(AVX_VNNI), "vpdpbusd", TILED({"k": 30, "n": 80}), BYTES_OF_ANY_SIZE("i8")},
-    {"vpdpbusd of u8", CK_FEATURE(AVX512_VNNI), "vpdpbusd", MATMUL, "a=u8[21,75]:T b=u8[75,33]"},
+    {"vpdpbusd of u8", CK_FEATURE(AVX512_VNNI), "vpdpbusd", MATMUL, "a=u8[21,75] b=u8[75,33]:T"},
     {"sdot", CK_FEATURE(DOT_PRODUCT), "sdot", MATMUL, BYTES_OF_ANY_SIZE("i8")},
     {"udot", CK_FEATURE(DOT_PRODUCT), "udot", MATMUL, BYTES_OF_ANY_SIZE("u8")},
     {"vdpbf16ps", CK_FEATURE(AVX512_BF16), "vdpbf16ps", MATMUL, BYTES_OF_ANY_SIZE("bf16")},
@@ -75,15 +81,22 @@ static const product_row rows[] = {
     {"thin vpdpbusd", CK_FEATURE(AVX_VNNI), "vpdpbusd", MATMUL, "a=i8[3,109] b=i8[109,39]:T"},
     {"thin sdot of signed codes", CK_FEATURE(DOT_PRODUCT), "sdot", QUANTIZED({"format": "i4", "activations": "i8"}),
      "a=f32[3,192]:data(127,-5,3.25,-90,0) q=u8[9,96] scales=f16[9,6]"},
+    {"rounded activations of many rows", CK_FEATURE(AVX2), "vpmaddwd", QUANTIZED({"format": "u8", "activations": "i8"}),
+     "a=f32[19,75]:data(127,-5,3.25,-90,0) q=u8[21,75] scales=f16[21,3] zeros=u8[21,3]"},
     {"rounded activations that end inside a run", CK_FEATURE(AVX2), "vpmaddubsw", QUANTIZED({"format": "u4", "activations": "i8"}),
-     "a=f32[19,171]:data(127,-5,3.25,-90,0) q=u8[9,86] scales=f16[9,6] zeros=u8[9,6]:range(0,15) offsets=f16[9,6]"},
+     "a=f32[3,171]:data(127,-5,3.25,-90,0) q=u8[9,86] scales=f16[9,6] zeros=u8[9,6]:range(0,15) offsets=f16[9,6]"},
 };
 // clang-format on
 
+/* To stay short, every fourth row runs on four lanes and the others on this processor. Naming a device
+ * runs each at every width. */
 static void test_row(void **state)
 {
     const product_row *row = *state;
     for (int processor = 0; processor < ck_processor_count(); processor++) {
+        int usual = (row - rows) % 4 == 3 ? 1 : 0;
+        if (!getenv("CUBEK_TEST_DEVICE") && processor != usual % ck_processor_count())
+            continue;
         CK_AUTO(ck_trial) trial = {0};
         ck_trial_assert(&trial, ck_trial_bind(&trial, "cpu", row->params, row->tensors));
         ck_processor_give_features(&trial, row->features);

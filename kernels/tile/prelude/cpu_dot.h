@@ -21,6 +21,7 @@ typedef struct {
     i64 a_row, a_step;
     const void *b;
     i64 b_step, b_panel;
+    i64 b_column; // not 0 for a b whose steps are adjacent, which only cpu_words.h takes
     void *c;
     i64 c_row;
     bool accumulates;

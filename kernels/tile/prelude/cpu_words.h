@@ -81,7 +81,7 @@ INLINE f32v vdpbf16ps(i32v a, i32v b, f32v c)
     INLINE void pack_along_##T##_##Part(i32 *to, i64 to_line, const T *from, i64 from_line, i64 from_step, \
                                         i64 lines, i64 depth, i32 flip)                                    \
     {                                                                                                      \
-        for (i64 line = 0; line < lines; line++, to += to_line, from += from_line) {                       \
+        for (i64 line = 0; line < lines && depth > 0; line++, to += to_line, from += from_line) {          \
             Part *const parts = (Part *)to;                                                                \
             to[(depth - 1) * (i64)sizeof(Part) / 4] = flip;                                                \
             for (i64 k = 0; from_step == 1 && k < depth; k += LANES)                                       \
@@ -128,16 +128,25 @@ PACKING(u16, u16, u16)
         p.b = spare;                                                                                         \
         p.b_step = PANEL_COLUMNS;                                                                            \
         p.b_panel = (p.depth + 1) * PANEL_COLUMNS;                                                           \
-        pack_across_##T##_##Part(spare, p.b_step, p.b_panel, given->b, given->b_step, given->b_panel,        \
-                                 p.columns, given->depth, 0);                                                \
         i32 *const a = spare + (p.columns + PANEL_COLUMNS - 1) / PANEL_COLUMNS * p.b_panel;                  \
+        const i64 line = (p.depth + 15) & -16;                                                               \
+        for (i64 column = 0; given->b_column && column < p.columns; column += PANEL_COLUMNS) {               \
+            const i64 lines = lesser(p.columns - column, PANEL_COLUMNS);                                     \
+            pack_along_##T##_##Part(a, line, (const T *)given->b + column * given->b_column,                 \
+                                    given->b_column, 1, lines, given->depth, 0);                             \
+            transpose_u32(spare + IN_PANELS(column, p.b_panel), p.b_step, 0, a, line, PANEL_COLUMNS,         \
+                          p.depth, true);                                                                    \
+        }                                                                                                    \
+        if (!given->b_column)                                                                                \
+            pack_across_##T##_##Part(spare, p.b_step, p.b_panel, given->b, given->b_step, given->b_panel,    \
+                                     p.columns, given->depth, 0);                                            \
         p.a = a;                                                                                             \
         if (given->a_row == 1 && given->a_step != 1) {                                                       \
             p.a_step = (p.rows + 15) & -16;                                                                  \
             pack_across_##T##_##Part(a, p.a_step, PANEL_COLUMNS, given->a, given->a_step, PANEL_COLUMNS,     \
                                      p.rows, given->depth, flip);                                            \
-        } else if (p.depth > 0) {                                                                            \
-            p.a_row = (p.depth + 15) & -16;                                                                  \
+        } else {                                                                                             \
+            p.a_row = line;                                                                                  \
             p.a_step = 1;                                                                                    \
             pack_along_##T##_##Part(a, p.a_row, given->a, given->a_row, given->a_step, p.rows, given->depth, \
                                     flip);                                                                   \
