@@ -5,8 +5,10 @@
 
 #include "codegen/backend.h"
 #include "codegen/formula/cut.h"
+#include "codegen/gradient/gradient.h"
 #include "codegen/ir/print.h"
 #include "codegen/misfit.h"
+#include "codegen/parse/description.h"
 #include "codegen/passes/passes.h"
 #include "codegen/prepasses/prepass.h"
 
@@ -159,6 +161,7 @@ typedef struct {
     int cutting; /* the attempt at cutting up whole axes */
     bool has_cut;
     bool does_not_fit;
+    ck_derived *derived; /* NULL for a pass as it was written */
     ck_scratch_plan scratch;
     piece_list list;
 } trial;
@@ -238,12 +241,14 @@ static void make_room_for_scratch(trial *own, ck_pass *pass)
 
 static bool cut_formula(ck_arena *arena, trial *own, ck_cut *cut, ck_error *error)
 {
-    ck_pass *formula = ck_check_unsized(arena, own->whole->instance, own->number, own->schedule, error);
+    ck_pass *formula = own->derived
+                           ? ck_derived_frame(own->derived)
+                           : ck_check_unsized(arena, own->whole->instance, own->number, own->schedule, error);
     if (!formula)
         return false;
     make_room_for_scratch(own, formula);
     cut->scratch = formula->lacks_spare_memory ? NULL : &own->scratch;
-    return ck_formula_cut(formula, cut, error);
+    return own->derived ? ck_derived_cut(own->derived, cut) : ck_formula_cut(formula, cut, error);
 }
 
 static bool list_pieces(trial *own, ck_pass *pass, ck_error *error)
@@ -253,7 +258,8 @@ static bool list_pieces(trial *own, ck_pass *pass, ck_error *error)
     CK_AUTO(ck_cut)
     cut = {.room = CK_MAX_PASSES - whole->plan->pass_count - passes_left, .attempt = own->cutting};
     bool must_cut = own->cutting > 0; /* though the facts do not call for it */
-    if ((must_cut || ck_formula_wants_cutting(pass)) && !cut_formula(pass->arena, own, &cut, error))
+    if ((must_cut || own->derived || ck_formula_wants_cutting(pass)) &&
+        !cut_formula(pass->arena, own, &cut, error))
         return false;
     own->has_cut = cut.count > 0;
     if (must_cut && !own->has_cut) {
@@ -270,24 +276,37 @@ static bool list_pieces(trial *own, ck_pass *pass, ck_error *error)
     return true;
 }
 
+static ck_pass *check_pass(ck_arena *arena, trial *own, ck_error *error)
+{
+    const ck_instance *instance = own->whole->instance;
+    if (!ck_pass_is_derived(instance, own->number))
+        return ck_check(arena, instance, own->number, own->schedule, error);
+    own->derived = ck_derive(arena, instance, error);
+    return own->derived ? ck_derived_formula(own->derived) : NULL;
+}
+
 /* On success the pass joins the assembly, and its report takes `passed_over`. */
 static bool try_schedule(ck_arena *arena, trial *own, cJSON *passed_over, ck_error *error)
 {
     assembly *whole = own->whole;
     piece_list *list = &own->list;
-    ck_pass *pass = ck_check(arena, whole->instance, own->number, own->schedule, error);
+    ck_pass *pass = check_pass(arena, own, error);
     if (!pass)
         return false;
     uint64_t touched = touched_tensors(pass);
     if (!list_pieces(own, pass, error))
         return false;
     /* What a formula stores and reads is plainer to see before it is cut up. */
-    if (own->has_cut) {
+    if (own->derived) {
+        ck_derived_print(own->derived, &list->formula);
+    } else if (own->has_cut) {
         ck_pass_simplify(pass);
         ck_text_add(&list->formula, "formula of ");
         ck_pass_print(pass, &list->formula);
     }
     uint64_t covered = ck_pass_covered_tensors(pass) & ~whole->touched_tensors;
+    if (own->derived)
+        covered &= ck_derived_coverable(own->derived);
     for (int at = 0; at < list->count; at++) {
         /* This code will be thrown away, but must have the words that it reads. */
         if (own->scratch.step_count > 0 && !whole->has_scratch_words)
@@ -304,6 +323,8 @@ static bool try_schedule(ck_arena *arena, trial *own, cJSON *passed_over, ck_err
     ck_text_add(&whole->ir, ck_text_string(&list->formula));
     for (int at = 0; at < list->count; at++)
         join(whole, &list->pieces[at]);
+    if (own->derived)
+        ck_derived_report(own->derived, whole->report);
     whole->scratch = own->scratch;
     whole->plan->word_count = pass->word_count;
     whole->plan->covered_tensors |= covered;
@@ -357,6 +378,10 @@ static bool assemble(ck_arena *arena, assembly *whole, ck_error *error)
     whole->report = cJSON_CreateObject();
     cJSON_AddStringToObject(whole->report, "target", target->name);
     cJSON_AddArrayToObject(whole->report, "passes");
+    if (whole->instance->description->is_gradient) {
+        cJSON_AddArrayToObject(whole->report, "saved");
+        cJSON_AddArrayToObject(whole->report, "atomic");
+    }
     backends[target->family]->write_prelude(target, &whole->prelude);
     for (int number = 0; number < ck_instance_pass_count(whole->instance); number++) {
         if (!compile_pass(whole, number, error))

@@ -82,8 +82,10 @@ typedef struct {
     const ck_target *target;
 } ck_instance;
 
-/* The passes that run: any that copy inputs, then those whose `if` holds. `pass` below counts only these. */
+/* The passes that run: any that copy inputs, then those whose `if` holds. `pass` below counts only these. For
+ * a derived kernel the latter make one formula; see gradient/gradient.h. */
 int ck_instance_pass_count(const ck_instance *instance);
+bool ck_pass_is_derived(const ck_instance *instance, int pass);
 
 /* The schedules to try for a pass, best first; at least one. Where the compiler picks the tiles, smaller and
  * smaller picks are among them. */

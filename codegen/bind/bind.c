@@ -93,6 +93,10 @@ static bool read_schedule(ck_binder *binder)
 
 static bool choose_schedules(ck_binder *binder, const ck_declared_pass *pass, ck_pass_facts *facts)
 {
+    /* A derived kernel is one formula, which the forward's schedules say nothing of. */
+    facts->schedule_count = 1;
+    if (binder->evaluator.description->derivation != CK_AS_WRITTEN)
+        return true;
     bool is_picked = !binder->evaluator.description->schedule.has_tile && !pass->schedule.has_tile &&
                      (pass->grid_axes || pass->loop_axes);
     facts->schedule_count = is_picked ? CK_PICK_COUNT : 1;
@@ -212,6 +216,9 @@ static bool bind_tensors(ck_binder *binder, ck_binding *binding)
             const ck_tensor_state *state = &binder->tensors[at];
             if ((int)description->tensors[at]->role != role || !(binder->facts.present_tensors >> at & 1))
                 continue;
+            binder->facts.tensors[at].type = (uint8_t)state->view.dtype;
+            if (description->tensors[at]->is_phantom)
+                continue;
             binding->tensors[binding->tensor_count++] = (ck_bound_tensor){
                 .name = description->tensors[at]->symbol->name,
                 .role = (ck_tensor_role)role,
@@ -272,6 +279,8 @@ bool ck_bind(ck_arena *arena, const ck_description *description, const ck_call *
     if (!settle_views(&binder, false, binder.facts.present_tensors) || !ck_settle_overlaps(&binder, &reads) ||
         !bind_tensors(&binder, &bound))
         return false;
+    if (description->derivation != CK_AS_WRITTEN)
+        ck_bound_all_measures(&binder);
     ck_find_large_axes(&binder);
     bound.word_count = binder.word_count;
     bound.facts = ck_facts_encode(arena, description, &binder.facts);

@@ -71,6 +71,14 @@ bool ck_bind_copy(ck_binder *binder, int number, ck_view *view);
 /* Works out the extents of a running pass's axes, and what its code may know of the whole ones. */
 bool ck_measure_axes(ck_binder *binder, int pass);
 
+/* Bounds every size, for a derived kernel. */
+void ck_bound_all_measures(ck_binder *binder);
+
+/* gradient.c */
+
+/* Settles which d_NAME outputs and which of the forward's optional outputs are present. */
+bool ck_choose_gradients(ck_binder *binder);
+
 /* large.c */
 
 /* Sets the facts' large axes, once the tensors are bound. */

@@ -23,7 +23,7 @@ static bool has_operand_to_repack(const ck_binder *binder)
     bool has_one = false;
     int64_t most_elements = 0;
     for (int at = 0; at < description->tensor_count; at++) {
-        if (!(binder->facts.present_tensors >> at & 1))
+        if (!(binder->facts.present_tensors >> at & 1) || description->tensors[at]->is_phantom)
             continue;
         int64_t elements = ck_view_elements(&binder->tensors[at].view);
         if (elements == 0)
@@ -49,6 +49,8 @@ void ck_find_large_axes(ck_binder *binder)
             continue;
         const ck_declared_pass *declared = &description->passes[pass->number];
         ck_axes spread = declared->has_grid ? 0 : declared->whole_axes & ~declared->traits.reduced_axes;
+        if (description->derivation != CK_AS_WRITTEN)
+            spread = declared->whole_axes | declared->loop_axes;
         CK_EACH_AXIS (axis, declared->grid_axes | spread) {
             if (binder->words[description->measures[description->axes[axis].measure]->word] > CK_LARGE_EXTENT)
                 binder->facts.prepasses.large_axes |= ck_axis_bit(axis);

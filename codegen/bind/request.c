@@ -51,6 +51,9 @@ static const ck_symbol *find(ck_binder *binder, const char *name, symbol_test *t
                              const char *section, const char *key)
 {
     const ck_description *description = binder->evaluator.description;
+    const ck_symbol *argument = ck_argument_find(description, name);
+    if (argument && test(description, argument))
+        return argument;
     const ck_symbol *symbol = ck_symbol_find(description, name, description->top_layer);
     if (symbol && test(description, symbol))
         return symbol;
@@ -246,7 +249,8 @@ bool ck_read_request(ck_binder *binder)
 {
     return read_tensors(binder) &&
            read_section(binder, "comptime", is_comptime, "comptime value", read_comptime) &&
-           read_section(binder, "types", is_slot, "type slot", read_type) && bind_slots_by_tensors(binder);
+           read_section(binder, "types", is_slot, "type slot", read_type) && bind_slots_by_tensors(binder) &&
+           ck_choose_gradients(binder);
 }
 
 /* For a slot that nothing binds, but whose inputs are nested lists, scalars, or left out. */

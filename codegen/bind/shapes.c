@@ -44,6 +44,12 @@ static ck_bound_size *bound_size(const ck_binder *binder, const ck_declared_dime
     return symbol ? binder->sizes[symbol->index] : NULL;
 }
 
+/* A gradient's further inputs come of outputs, and must have just their shapes. */
+static ck_tensor_role shape_role(const ck_declared_tensor *tensor)
+{
+    return tensor->part == CK_PART_OWN ? tensor->role : CK_TENSOR_OUTPUT;
+}
+
 static bool refuse_rank(ck_binder *binder, const ck_declared_tensor *tensor, int wanted, const char *bound)
 {
     const ck_view *view = &binder->tensors[tensor->symbol->number].view;
@@ -171,7 +177,7 @@ static bool bind_size(ck_binder *binder, const ck_declared_tensor *tensor, int a
     if (!size || size->is_provisional) {
         size = binder->sizes[symbol->index] = CK_NEW(binder->evaluator.arena, ck_bound_size);
         *size = (ck_bound_size){shape, tensor, is_provisional};
-    } else if (tensor->role != CK_TENSOR_INPUT || is_provisional) {
+    } else if (shape_role(tensor) != CK_TENSOR_INPUT || is_provisional) {
         return true;
     } else if (dimension->is_starred ? !broadcast(&size->shape, &shape)
                                      : !is_same_shape(&size->shape, shape.sizes, shape.rank)) {
@@ -203,7 +209,7 @@ static bool bind_sizes_of(ck_binder *binder, ck_tensor_role role, bool has_adjac
     const ck_description *description = binder->evaluator.description;
     for (int number = 0; number < description->tensor_count; number++) {
         const ck_declared_tensor *tensor = description->tensors[number];
-        if (tensor->role != role || !binder->tensors[number].argument ||
+        if (shape_role(tensor) != role || !binder->tensors[number].argument ||
             (tensor->star_count > 1 && tensor->axis_dimension < 0) != has_adjacent_stars ||
             (role == CK_TENSOR_OUTPUT && !first_open_size(binder, tensor)))
             continue;
@@ -326,8 +332,38 @@ static bool check_input(ck_binder *binder, const ck_declared_tensor *tensor, con
     return true;
 }
 
+static bool take_shape(ck_binder *binder, const ck_declared_tensor *tensor, ck_tensor_state *state,
+                       const ck_shape *whole)
+{
+    const char *name = tensor->symbol->name;
+    if (state->argument)
+        return is_same_shape(whole, state->view.shape, state->view.rank) ||
+               ck_refuse_argument(binder, "args", name, "the %s %s must have the shape %s, not %s",
+                                  tensor->role == CK_TENSOR_INPUT ? "input" : "output", name,
+                                  shape_text(binder, whole->sizes, whole->rank),
+                                  shape_text(binder, state->view.shape, state->view.rank));
+    state->view.rank = whole->rank;
+    memcpy(state->view.shape, whole->sizes, sizeof whole->sizes);
+    return true;
+}
+
+/* It has its argument's shape, and so is broadcast where that is. */
+static bool settle_gradient(ck_binder *binder, const ck_declared_tensor *tensor, ck_tensor_state *state)
+{
+    ck_shape whole = {0};
+    if (tensor->like->kind == CK_SYMBOL_TENSOR) {
+        const ck_tensor_state *like = &binder->tensors[tensor->like->number];
+        whole.rank = like->view.rank;
+        memcpy(whole.sizes, like->view.shape, sizeof whole.sizes);
+        memcpy(state->starts, like->starts, sizeof state->starts);
+    }
+    return take_shape(binder, tensor, state, &whole);
+}
+
 static bool settle_output(ck_binder *binder, const ck_declared_tensor *tensor, ck_tensor_state *state)
 {
+    if (tensor->part == CK_PART_GRADIENT)
+        return settle_gradient(binder, tensor, state);
     const char *name = tensor->symbol->name;
     ck_shape whole = {0};
     for (int at = 0; at < tensor->rank; at++) {
@@ -341,14 +377,7 @@ static bool settle_output(ck_binder *binder, const ck_declared_tensor *tensor, c
             whole.sizes[whole.rank++] = part.sizes[size];
         state->starts[at + 1] = whole.rank;
     }
-    if (state->argument)
-        return is_same_shape(&whole, state->view.shape, state->view.rank) ||
-               ck_refuse_argument(binder, "args", name, "the output %s must have the shape %s, not %s", name,
-                                  shape_text(binder, whole.sizes, whole.rank),
-                                  shape_text(binder, state->view.shape, state->view.rank));
-    state->view.rank = whole.rank;
-    memcpy(state->view.shape, whole.sizes, sizeof whole.sizes);
-    return true;
+    return take_shape(binder, tensor, state, &whole);
 }
 
 static bool settle_storage(ck_binder *binder, const ck_declared_tensor *tensor, ck_tensor_state *state)
@@ -388,7 +417,7 @@ bool ck_settle_view(ck_binder *binder, int number)
         if (!ck_measure_value(binder, tensor->dimensions[at].measure, &size))
             return false;
     }
-    return (tensor->role == CK_TENSOR_INPUT ? check_input(binder, tensor, state)
-                                            : settle_output(binder, tensor, state)) &&
+    return (shape_role(tensor) == CK_TENSOR_INPUT ? check_input(binder, tensor, state)
+                                                  : settle_output(binder, tensor, state)) &&
            settle_storage(binder, tensor, state);
 }

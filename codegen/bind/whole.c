@@ -1,15 +1,10 @@
 /* The facts about a pass's whole axes. An axis that may be held needs a bound on its extent, and each bound
  * is a compile. One that is sure to be spread or streamed needs none. */
 #include "codegen/bind/binder.h"
+#include "codegen/bind/outline.h"
 
 enum {
-    MOST_EXACT_SPREAD = 4,      /* as of a pixel's channels */
-    LEAST_SPLIT_PRODUCT = 1024, /* places of the summed axis */
-    LEAST_SPLIT_WORK = 1 << 16, /* elements that one cube would read */
-    LEAST_SPLIT_ROW = 1 << 15,
-    LONGEST_SHARED_ROW = 2048, /* that shares its cube with others */
-    USUAL_COLUMNS = 64,
-    CPU_COLUMNS = 2048,
+    MOST_EXACT_SPREAD = 4 /* as of a pixel's channels */
 };
 
 /* 1 and 1.5 times the powers of two. */
@@ -123,54 +118,23 @@ static void bound_extent(const ck_declared_pass *pass, int axis, int64_t extent,
                                                                             : bucket_of(extent)};
 }
 
-/* By the elements of the result, as the library's matmul picks its tiles. */
-static uint8_t fill_of_product(const ck_binder *binder, double points)
+static ck_pass_size weigh_pass(const ck_binder *binder, const ck_declared_pass *pass)
 {
-    static const double gpu_steps[] = {1 << 19, 96 << 14, 96 << 15};
-    static const double cpu_steps[] = {1 << 16, (1 << 20) - 1, (1 << 22) - 1};
-    const double *steps = binder->call->target->family == CK_FAMILY_CPU ? cpu_steps : gpu_steps;
-    /* The tiles of a softmax do not depend on it, so it has fewer cases to compile. */
-    if (binder->evaluator.description->calls_exp)
-        return points > steps[0] ? CK_FULLEST : 0;
-    return (uint8_t)((points > steps[0]) + (points > steps[1]) + (points > steps[2]));
-}
-
-/* A cube takes one long row, or many columns. A scan that is split reads its input twice, so it waits
- * until the device is emptier. */
-static bool fills_device(const ck_binder *binder, const ck_declared_pass *pass, double points, bool has_rows)
-{
-    bool is_cpu = binder->call->target->family == CK_FAMILY_CPU;
-    double cubes = has_rows ? points : points / (is_cpu ? CPU_COLUMNS : USUAL_COLUMNS);
-    return cubes >= (is_cpu ? 16 : 256) >> (pass->traits.has_scan ? 1 + is_cpu : 0);
-}
-
-static void weigh_pass(const ck_binder *binder, const ck_declared_pass *pass, ck_pass_size *size)
-{
-    double points = 1;
-    double longest_reduced = 0;
-    size->is_cut = size->is_populated = true;
+    ck_pass_outline outline = {.points = 1,
+                               .has_dot = pass->traits.has_dot,
+                               .has_exp = binder->evaluator.description->calls_exp,
+                               .has_scan = pass->traits.has_scan,
+                               .has_rows = row_axes(binder, pass) == result_axes(binder, pass),
+                               .is_populated = true};
     CK_EACH_AXIS (axis, pass->grid_axes | pass->whole_axes) {
-        double extent = (double)extent_of(binder, axis);
-        size->is_populated &= extent > 0;
+        int64_t extent = extent_of(binder, axis);
+        outline.is_populated &= extent > 0;
         if (pass->traits.reduced_axes & pass->whole_axes & ck_axis_bit(axis))
-            longest_reduced = extent > longest_reduced ? extent : longest_reduced;
+            outline.longest_reduced = ck_max(outline.longest_reduced, extent);
         else
-            points *= extent;
+            outline.points *= (double)extent;
     }
-    if (pass->traits.has_dot) {
-        size->fill = fill_of_product(binder, points);
-        size->may_split = size->fill == 0 && longest_reduced >= LEAST_SPLIT_PRODUCT;
-        return;
-    }
-    if (longest_reduced <= CK_MOST_EXACT_EXTENT)
-        return;
-    bool has_rows = row_axes(binder, pass) == result_axes(binder, pass);
-    double work = longest_reduced * (points < USUAL_COLUMNS ? points : USUAL_COLUMNS);
-    bool is_long = has_rows ? longest_reduced >= LEAST_SPLIT_ROW
-                            : longest_reduced >= LEAST_SPLIT_PRODUCT && work >= LEAST_SPLIT_WORK;
-    bool is_filled = fills_device(binder, pass, points, has_rows);
-    size->has_lone_rows = has_rows && (!is_filled || longest_reduced > LONGEST_SHARED_ROW);
-    size->may_split = !is_filled && is_long;
+    return ck_weigh_outline(binder->call->target, &outline);
 }
 
 bool ck_measure_axes(ck_binder *binder, int number)
@@ -181,7 +145,7 @@ bool ck_measure_axes(ck_binder *binder, int number)
         if (!ck_measure_value(binder, description->axes[axis].measure, &(int64_t){0}))
             return false;
     }
-    if (!pass->whole_axes)
+    if (!pass->whole_axes || description->derivation != CK_AS_WRITTEN)
         return true;
     ck_axes sure = pass->traits.may_hold || description->is_as_released ? 0 : axes_in_place(binder, pass);
     ck_axes asked = ck_asked_axes(description, pass, NULL, binder->facts.schedule);
@@ -200,10 +164,36 @@ bool ck_measure_axes(ck_binder *binder, int number)
     }
     if (!is_cut || description->is_as_released)
         return true;
-    weigh_pass(binder, pass, &binder->facts.formulas.sizes[number]);
+    binder->facts.formulas.sizes[number] = weigh_pass(binder, pass);
     for (int at = 0; at < description->tensor_count; at++) {
         int storage = ck_find_storage(binder, at);
         binder->facts.formulas.storages[at] = (uint8_t)(storage + 1);
     }
     return true;
+}
+
+/* Any axis may be spread in one of a gradient's passes and summed in another, and only the compiler knows
+ * which. So it gets a rough size for each. The finer steps are for rows that may be held. */
+void ck_bound_all_measures(ck_binder *binder)
+{
+    const ck_description *description = binder->evaluator.description;
+    bool *is_row = CK_NEW_ARRAY(binder->evaluator.arena, bool, description->measure_count);
+    for (int pass = 0; pass < description->pass_count && !description->calls_dot; pass++) {
+        CK_EACH_AXIS (axis,
+                      description->passes[pass].traits.reduced_axes & description->passes[pass].whole_axes)
+            is_row[description->axes[axis].measure] = true;
+    }
+    for (int at = 0; at < description->measure_count; at++) {
+        ck_measure_facts *facts = &binder->facts.measures[at];
+        int64_t size = facts->bound;
+        if (facts->kind != CK_MEASURE_SMALL)
+            continue;
+        bool is_short = size <= CK_MOST_EXACT_EXTENT;
+        if (size <= MOST_EXACT_SPREAD || (is_short && size % (CK_BLOCK_ROWS / 2) == 0))
+            facts->kind = CK_MEASURE_EXACT;
+        else
+            *facts = (ck_measure_facts){.kind = CK_MEASURE_BOUNDED,
+                                        .bound = is_row[at] && !is_short ? bucket_of(size)
+                                                                         : ck_power_of_two_above(size)};
+    }
 }

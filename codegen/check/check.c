@@ -1,5 +1,9 @@
 /* One pass under one schedule. */
+#include <string.h>
+
 #include "codegen/check/checker.h"
+#include "codegen/check/forward.h"
+#include "codegen/gradient/gradient.h"
 
 static const ck_environment kernel = {.read_symbol = ck_check_symbol,
                                       .read_local = ck_check_local,
@@ -20,12 +24,22 @@ typedef struct {
 
 int ck_instance_pass_count(const ck_instance *instance)
 {
-    return ck_facts_decode_passes(instance->facts).count;
+    ck_pass_list passes = ck_facts_decode_passes(instance->facts);
+    if (instance->description->derivation == CK_AS_WRITTEN)
+        return passes.count;
+    return __builtin_popcountll(ck_copied_tensors(instance->description, &passes)) + 1;
+}
+
+bool ck_pass_is_derived(const ck_instance *instance, int pass)
+{
+    return instance->description->derivation != CK_AS_WRITTEN && pass == ck_instance_pass_count(instance) - 1;
 }
 
 int ck_instance_schedule_count(const ck_instance *instance, int pass)
 {
-    return ck_facts_decode_passes(instance->facts).running[pass].schedule_count;
+    return ck_pass_is_derived(instance, pass)
+               ? 1
+               : ck_facts_decode_passes(instance->facts).running[pass].schedule_count;
 }
 
 /* Makes a pass with its tensors, and nothing else yet. */
@@ -95,29 +109,41 @@ static void choose_schedule(attempt *work, int schedule)
     work->tiling.shrink = schedule;
 }
 
+static attempt start_attempt(ck_arena *arena, const ck_instance *instance, int pass, ck_error *error)
+{
+    return (attempt){.instance = instance,
+                     .facts = ck_facts_decode(arena, instance->description, instance->facts),
+                     .number = pass,
+                     .error = error};
+}
+
+static bool check_declared(ck_arena *arena, attempt *work, int schedule, ck_checker *checker)
+{
+    const ck_description *description = work->instance->description;
+    work->declared = &description->passes[work->facts.passes.running[work->number].number];
+    choose_schedule(work, schedule);
+    if (!description->schedule.has_tile && !work->declared->schedule.has_tile && !pick_tiles(work))
+        return false;
+    return check_body(arena, work, checker) && (work->tiling.leaves_unsized || ck_check_layouts(checker)) &&
+           ck_check_races(checker);
+}
+
 static ck_pass *check(ck_arena *arena, const ck_instance *instance, int pass, int schedule,
                       bool leaves_unsized, ck_error *error)
 {
-    const ck_description *description = instance->description;
-    attempt work = {.instance = instance,
-                    .facts = ck_facts_decode(arena, description, instance->facts),
-                    .number = pass,
-                    .tiling.leaves_unsized = leaves_unsized,
-                    .error = error};
-    ck_checker checker;
-    int number = work.facts.passes.running[pass].number;
-    if (number >= description->pass_count) {
-        start_pass(arena, &work, &checker);
-        ck_build_copy(&checker, number - description->pass_count);
-        return checker.pass;
+    if (ck_pass_is_derived(instance, pass)) {
+        ck_derived *derived = ck_derive(arena, instance, error);
+        return derived ? ck_derived_formula(derived) : NULL;
     }
-    work.declared = &description->passes[number];
-    choose_schedule(&work, schedule);
-    if (!description->schedule.has_tile && !work.declared->schedule.has_tile && !pick_tiles(&work))
-        return NULL;
-    bool is_checked = check_body(arena, &work, &checker) && (leaves_unsized || ck_check_layouts(&checker)) &&
-                      ck_check_races(&checker);
-    return is_checked ? checker.pass : NULL;
+    attempt work = start_attempt(arena, instance, pass, error);
+    work.tiling.leaves_unsized = leaves_unsized;
+    ck_checker checker;
+    int copied = work.facts.passes.running[pass].number - instance->description->pass_count;
+    if (copied < 0)
+        return check_declared(arena, &work, schedule, &checker) ? checker.pass : NULL;
+    start_pass(arena, &work, &checker);
+    ck_build_copy(&checker, copied);
+    return checker.pass;
 }
 
 ck_pass *ck_check(ck_arena *arena, const ck_instance *instance, int pass, int schedule, ck_error *error)
@@ -129,4 +155,32 @@ ck_pass *ck_check_unsized(ck_arena *arena, const ck_instance *instance, int pass
                           ck_error *error)
 {
     return check(arena, instance, pass, schedule, true, error);
+}
+
+bool ck_check_forward(ck_arena *arena, const ck_instance *instance, int running, ck_checked *checked,
+                      ck_error *error)
+{
+    attempt work = start_attempt(arena, instance, running, error);
+    work.tiling.leaves_unsized = true;
+    work.facts.schedule = NULL;
+    ck_checker checker;
+    if (!check_declared(arena, &work, 0, &checker))
+        return false;
+    checked->pass = checker.pass;
+    memcpy(checked->tensors, checker.tensors, sizeof checked->tensors);
+    return true;
+}
+
+bool ck_check_frame(ck_arena *arena, const ck_instance *instance, ck_checked *frame, ck_error *error)
+{
+    attempt work = start_attempt(arena, instance, 0, error);
+    const ck_declared_pass all_whole = {.whole_axes = ~(ck_axes)0};
+    work.declared = &all_whole;
+    ck_checker checker;
+    start_pass(arena, &work, &checker);
+    checker.pass->number = 0;
+    ck_check_axes(&checker);
+    frame->pass = checker.pass;
+    memcpy(frame->tensors, checker.tensors, sizeof frame->tensors);
+    return ck_check_requested_schedule(&checker);
 }

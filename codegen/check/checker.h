@@ -84,6 +84,8 @@ bool ck_tile_is_as_stated(const ck_checker *checker, int axis);
 /* For an operation whose result shows the size of this axis's tile. */
 bool ck_check_tile_shown(ck_checker *checker, const ck_expression *call, int axis);
 ck_pin ck_pin_of(const ck_checker *checker, const char *variable);
+/* For a pass of whole axes that follows only the request's schedule. */
+bool ck_check_requested_schedule(ck_checker *checker);
 /* Both run after the body. The first settles scope, planes and stages. */
 bool ck_check_scope(ck_checker *checker);
 bool ck_check_layouts(ck_checker *checker);

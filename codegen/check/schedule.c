@@ -232,6 +232,23 @@ bool ck_check_scope(ck_checker *checker)
                   "a cube may have %d planes on %s", pass->target->max_planes, pass->target->name);
 }
 
+bool ck_check_requested_schedule(ck_checker *checker)
+{
+    static const ck_arrangement nothing = {0};
+    static const ck_place kernel_place = {.pointer = "/kernel"};
+    const ck_requested_schedule *schedule = checker->facts->schedule;
+    for (int at = 0; at < CK_SCHEDULE_LAYERS; at++)
+        checker->layers[at] = (ck_schedule_layer){&nothing, &kernel_place};
+    if (schedule)
+        checker->layers[OVERLAY] = (ck_schedule_layer){&schedule->arrangement, &request_place};
+    checker->pass->location = ck_place_locate(checker->layers[OVERLAY].place, 0);
+    for (int axis = 0; schedule && axis < checker->pass->axis_count; axis++) {
+        checker->pass->axes[axis].asked_tile = schedule->tiles[axis];
+        checker->pass->axes[axis].asked_parts = schedule->arrangement.splits[axis];
+    }
+    return ck_check_scope(checker);
+}
+
 /* Why a plane's layout would not hold each element once, or NULL. */
 static const char *find_inexactness(const ck_pass *pass, const ck_variable *variable, long long rows,
                                     long long columns)

@@ -69,6 +69,10 @@ bool ck_check_symbol(ck_evaluator *evaluator, const ck_symbol *symbol, ck_value 
     *result = checker->facts->symbols[symbol->index].value;
     if (ck_value_is_comptime(result))
         return true;
+    /* The host's value would hide what it comes of. */
+    if (symbol->kind == CK_SYMBOL_LET && ck_is_float(result->type) &&
+        ck_symbol_set_has(&evaluator->description->differentiated, symbol->index))
+        return ck_evaluate(evaluator, symbol->expression, result);
     if (!checker->symbols[symbol->index])
         checker->symbols[symbol->index] = make_named(checker, symbol);
     const ck_value known = *result;
@@ -100,7 +104,7 @@ static void make_tensor(ck_checker *checker, const ck_declared_tensor *declared,
     tensor->number = pass->tensor_count;
     tensor->type = (ck_dtype)facts->type;
     tensor->rank = declared->rank;
-    tensor->address_word = pass->word_count++;
+    tensor->address_word = declared->is_phantom ? -1 : pass->word_count++;
     tensor->is_input = declared->role == CK_TENSOR_INPUT;
     tensor->is_aliased = facts->is_aliased;
     int stated = checker->facts->formulas.storages[declared->symbol->number];
@@ -117,7 +121,8 @@ static void make_tensor(ck_checker *checker, const ck_declared_tensor *declared,
             pass->word_count += 2;
         }
     }
-    pass->tensors[pass->tensor_count++] = tensor;
+    if (!declared->is_phantom)
+        pass->tensors[pass->tensor_count++] = tensor;
     checker->tensors[declared->symbol->number] = tensor;
 }
 

@@ -39,6 +39,16 @@ static bool check_arguments(ck_evaluator *evaluator, const ck_expression *call, 
 
 static const char *const no_keywords[] = {NULL};
 
+static bool apply_extreme(ck_evaluator *evaluator, const ck_expression *call, ck_op op, ck_ties ties,
+                          const ck_value *operands, ck_value *result)
+{
+    if (!ck_apply(evaluator, call, op, operands, result))
+        return false;
+    if (result->kind == CK_VALUE_NODE && result->node->op == op)
+        result->node->ties = ties;
+    return true;
+}
+
 static bool call_map(ck_evaluator *evaluator, const ck_expression *call, const ck_builtin *builtin,
                      ck_value *result)
 {
@@ -49,8 +59,8 @@ static bool call_map(ck_evaluator *evaluator, const ck_expression *call, const c
     }
     if (builtin->form == CK_BUILTIN_MAP)
         return ck_apply(evaluator, call, builtin->op, operands, result);
-    return ck_apply(evaluator, call, CK_OP_MAX, operands, &operands[1]) &&
-           ck_apply(evaluator, call, CK_OP_MIN, &operands[1], result);
+    return apply_extreme(evaluator, call, CK_OP_MAX, CK_TIES_TO_BOUND, operands, &operands[1]) &&
+           apply_extreme(evaluator, call, CK_OP_MIN, CK_TIES_TO_BOUND, &operands[1], result);
 }
 
 /* As NumPy's, it keeps the type and a NaN, and gives 0 for -0.0. */
@@ -105,7 +115,8 @@ static bool call_extreme(ck_evaluator *evaluator, const ck_expression *call, con
     for (int at = 2; at < call->count; at++) {
         ck_value operands[2] = {*result};
         if (!ck_evaluate_number(evaluator, call->items[at], &operands[1]) ||
-            !ck_apply(evaluator, call, builtin->op, operands, result))
+            !apply_extreme(evaluator, call, builtin->op, at > 2 ? CK_TIES_CHAINED : CK_TIES_SHARED, operands,
+                           result))
             return false;
     }
     return true;

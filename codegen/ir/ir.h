@@ -162,6 +162,13 @@ typedef struct {
 /* An integer SYMBOL whose launch facts call it small lies strictly between minus and plus this. */
 #define CK_SMALL_LIMIT (INT64_C(1) << 28)
 
+/* Who gets the gradient of a MIN or a MAX whose operands are equal. */
+typedef enum {
+    CK_TIES_SHARED,
+    CK_TIES_CHAINED, /* shared, also with the operands of operand 0, which is part of the same call */
+    CK_TIES_TO_BOUND /* operand 1, as in a clamp */
+} ck_ties;
+
 struct ck_node {
     ck_op op;
     int id; /* below pass->node_count, for side tables */
@@ -185,12 +192,13 @@ struct ck_node {
     bool exclusive;
     bool reverse;
     bool is_detached; /* of a CAST to its operand's own type: no gradient passes it. Rewrites may drop it */
+    ck_ties ties;     /* likewise */
     ck_tensor *tensor;
     ck_variable *variable;
     ck_block body;
     ck_block otherwise;
 
-    bool is_condition; /* of a WHERE, or a term of one; only codegen/formula/ sets and reads this */
+    bool is_condition; /* of a WHERE, or a term of one; for codegen/formula/ and codegen/gradient/ */
     ck_range range;    /* the checker's for a SYMBOL; ck_pass_ranges sets the rest */
     bool is_positive;  /* a float SYMBOL that is above zero and finite, with room to spare: 2^-60 to 2^60 */
 

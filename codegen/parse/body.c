@@ -168,19 +168,12 @@ static bool read_grid_axis(ck_reader *reader, ck_field item, void *context)
     return true;
 }
 
-static bool read_pass(ck_reader *reader, ck_field object)
+static bool read_body(ck_reader *reader, ck_field body, ck_declared_pass *pass)
 {
     ck_description *draft = reader->draft;
-    ck_declared_pass *pass = &draft->passes[draft->pass_count++];
-    pass->place = object.place;
-    pass->has_grid = ck_field_member(reader, object, "grid").json != NULL;
-    if (!require_member(reader, object, "body") ||
-        !ck_field_resolved(reader, ck_field_member(reader, object, "if"), &pass->condition) ||
-        !ck_field_each_item(reader, ck_field_member(reader, object, "grid"), read_grid_axis, pass))
-        return false;
     reader->pass = pass;
     reader->reads = &pass->reads;
-    if (!read_block(reader, ck_field_member(reader, object, "body"), 0, &pass->body))
+    if (!read_block(reader, body, 0, &pass->body))
         return false;
     reader->pass = NULL;
     reader->reads = NULL;
@@ -191,6 +184,26 @@ static bool read_pass(ck_reader *reader, ck_field object)
     }
     ck_find_traits(draft, pass);
     return true;
+}
+
+static bool read_pass(ck_reader *reader, ck_field object)
+{
+    ck_declared_pass *pass = &reader->draft->passes[reader->draft->pass_count++];
+    pass->place = object.place;
+    pass->has_grid = ck_field_member(reader, object, "grid").json != NULL;
+    return require_member(reader, object, "body") &&
+           ck_field_resolved(reader, ck_field_member(reader, object, "if"), &pass->condition) &&
+           ck_field_each_item(reader, ck_field_member(reader, object, "grid"), read_grid_axis, pass) &&
+           read_body(reader, ck_field_member(reader, object, "body"), pass);
+}
+
+bool ck_read_formula(ck_reader *reader, ck_field root)
+{
+    ck_description *draft = reader->draft;
+    draft->passes = CK_NEW(reader->arena, ck_declared_pass);
+    draft->pass_count = 1;
+    draft->schedule.place = draft->passes->schedule.place = draft->passes->place = root.place;
+    return read_body(reader, ck_field_member(reader, root, "formula"), draft->passes);
 }
 
 static bool read_listed_pass(ck_reader *reader, ck_field object, void *unused)

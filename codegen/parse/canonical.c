@@ -9,7 +9,7 @@
 typedef enum {
     PART_DOCUMENTED, /* a description or a pass: its `name` and `doc` do not count */
     PART_PASSES,
-    PART_USED, /* a description here is a layer, and is written in its turn */
+    PART_USED, /* a description here is written in its turn, if it is used */
     PART_CODE,
     PART_VERBATIM, /* strings that are data */
 } part;
@@ -65,7 +65,7 @@ static part part_below(part kind, const char *key)
         return kind;
     if (strcmp(key, "comptime") == 0 || strcmp(key, "require") == 0)
         return PART_VERBATIM;
-    if (strcmp(key, "use") == 0)
+    if (strcmp(key, "use") == 0 || strcmp(key, "backward") == 0)
         return PART_USED;
     return strcmp(key, "passes") == 0 ? PART_PASSES : PART_CODE;
 }

@@ -74,6 +74,9 @@ static bool push_used(ck_reader *reader, layer_stack *stack, ck_field use)
         return push_library_kernel(reader, stack, use);
     if (!cJSON_IsObject(use.json))
         return ck_reject(reader, use.place, "this must be a library kernel's name, or a description");
+    if (ck_json_get(use.json, "gradient") || ck_json_get(use.json, "forward"))
+        return ck_reject(reader, use.place,
+                         "a gradient cannot be extended or differentiated; extend the kernel inside it");
     if (stack->count > CK_MAX_USES)
         return ck_reject_excess(reader, use.place, "kernels that use each other", CK_MAX_USES);
     push_layer(reader, stack, use.json, *use.place);
@@ -99,7 +102,7 @@ static bool fits_within(const cJSON *json, int64_t *room_bytes)
     return *room_bytes >= 0;
 }
 
-static bool gather_layers(ck_reader *reader, layer_stack *stack, const cJSON *kernel)
+static bool read_top(ck_reader *reader, const cJSON *kernel, ck_wrapper *wrapper)
 {
     static const ck_place top = {.pointer = "/kernel"};
     if (!kernel || !(cJSON_IsObject(kernel) || cJSON_IsString(kernel)))
@@ -107,9 +110,12 @@ static bool gather_layers(ck_reader *reader, layer_stack *stack, const cJSON *ke
                           "'kernel' must be a library kernel's name, or a description");
     if (!fits_within(kernel, &(int64_t){CK_MAX_DESCRIPTION_BYTES}))
         return ck_reject_excess(reader, &top, "bytes in the description", CK_MAX_DESCRIPTION_BYTES);
-    if (cJSON_IsObject(kernel))
-        push_layer(reader, stack, kernel, top);
-    else if (!push_library_kernel(reader, stack, (ck_field){kernel, &top}))
+    return ck_read_wrapper(reader, (ck_field){kernel, &top}, wrapper);
+}
+
+static bool gather_layers(ck_reader *reader, layer_stack *stack, ck_field kernel)
+{
+    if (!push_used(reader, stack, kernel))
         return false;
     for (;;) {
         ck_field use = ck_field_member(reader, layer_field(stack, stack->count - 1), "use");
@@ -127,10 +133,10 @@ static bool check_top_level(ck_reader *reader, ck_field layer)
 {
 #define SHARED_KEYS                                                                                          \
     CK_REMARK_KEYS, "$schema", "version", "use", "types", "comptime", "inputs", "let", "require", "recipes", \
-        "overlap", "hideable"
+        "overlap", "hideable", "backward"
     static const char *const extending_keys[] = {SHARED_KEYS, NULL};
-    static const char *const keys[] = {SHARED_KEYS, "outputs", "scratch",   "axes",           "grid",
-                                       "body",      "passes",  "schedules", CK_SCHEDULE_KEYS, NULL};
+    static const char *const keys[] = {SHARED_KEYS, "outputs", "scratch",   "axes",           "grid", "body",
+                                       "passes",    "formula", "schedules", CK_SCHEDULE_KEYS, NULL};
     ck_field version = ck_field_member(reader, layer, "version");
     if (version.json && !cJSON_IsNumber(version.json))
         return ck_reject(reader, version.place, "the version must be a number");
@@ -151,13 +157,54 @@ static bool check_top_level(ck_reader *reader, ck_field layer)
            ck_field_check_remarks(reader, layer);
 }
 
-static const char *canonical_text(ck_arena *arena, const layer_stack *stack)
+static const char *canonical_text(ck_arena *arena, const ck_wrapper *wrapper, const layer_stack *stack)
 {
     CK_AUTO(ck_arena) scratch = {0};
     CK_AUTO(ck_text) text = {0};
+    ck_write_wrapper(wrapper, &text);
     for (int at = 0; at < stack->count; at++)
         ck_write_canonical(&scratch, stack->json[at], &text);
     return ck_arena_copy(arena, text.data, text.length);
+}
+
+/* A `backward` knows nothing of what is added beside `use`, so only the outermost layer's can be right. */
+static bool find_backward(ck_reader *reader, const layer_stack *stack, ck_field *backward)
+{
+    for (int at = 0; at < stack->count; at++) {
+        *backward = ck_field_member(reader, layer_field(stack, at), "backward");
+        if (backward->json)
+            return at == 0 || ck_reject(reader, stack->places[0],
+                                        "the kernel in use has a 'backward' of its own, which knows nothing "
+                                        "of what stands beside 'use'; give one here too");
+    }
+    return true;
+}
+
+static bool read_layers(ck_reader *reader, const layer_stack *stack, ck_derivation derivation)
+{
+    reader->draft->top_layer = stack->count - 1;
+    for (int at = stack->count - 1; at >= 0; at--) {
+        if (!check_top_level(reader, layer_field(stack, at)) ||
+            !ck_read_signature(reader, layer_field(stack, at)))
+            return false;
+    }
+    if (!ck_finish_signature(reader))
+        return false;
+    ck_field root = layer_field(stack, stack->count - 1);
+    if (derivation != CK_AS_WRITTEN && ck_json_get(root.json, "formula"))
+        return ck_read_formula(reader, root);
+    return ck_read_passes(reader, root) && ck_read_schedules(reader, root);
+}
+
+static bool read_backward(ck_reader *reader, const ck_wrapper *wrapper, ck_field backward)
+{
+    CK_AUTO(layer_stack) stack = {0};
+    if (!gather_layers(reader, &stack, backward) || !read_layers(reader, &stack, CK_AS_WRITTEN) ||
+        !ck_adopt_backward(reader, wrapper))
+        return false;
+    reader->draft->canonical =
+        ck_arena_format(reader->arena, "backward %s", canonical_text(reader->arena, wrapper, &stack));
+    return true;
 }
 
 const ck_description *ck_description_parse_with(ck_arena *arena, const cJSON *kernel,
@@ -176,18 +223,16 @@ const ck_description *ck_description_parse_with(ck_arena *arena, const cJSON *ke
                         .locals = locals,
                         .locals_by_name = &locals_by_name};
     CK_AUTO(layer_stack) stack = {.released_library = released_library};
-    if (!gather_layers(&reader, &stack, kernel))
+    ck_wrapper wrapper = {0};
+    ck_field backward = {0};
+    if (!read_top(&reader, kernel, &wrapper) || !gather_layers(&reader, &stack, wrapper.kernel) ||
+        (wrapper.derivation == CK_AS_GRADIENT && !find_backward(&reader, &stack, &backward)))
         return NULL;
-    description->top_layer = stack.count - 1;
-    for (int at = stack.count - 1; at >= 0; at--) {
-        if (!check_top_level(&reader, layer_field(&stack, at)) ||
-            !ck_read_signature(&reader, layer_field(&stack, at)))
-            return NULL;
-    }
-    ck_field root = layer_field(&stack, stack.count - 1);
-    if (!ck_finish_signature(&reader) || !ck_read_passes(&reader, root) || !ck_read_schedules(&reader, root))
+    if (backward.json)
+        return read_backward(&reader, &wrapper, backward) ? description : NULL;
+    if (!read_layers(&reader, &stack, wrapper.derivation) || !ck_derive_signature(&reader, &wrapper))
         return NULL;
-    description->canonical = canonical_text(arena, &stack);
+    description->canonical = canonical_text(arena, &wrapper, &stack);
     return description;
 }
 
@@ -203,7 +248,6 @@ const char *ck_description_canonical(const ck_description *description)
 
 bool ck_description_has_tensor(const ck_description *description, const char *name)
 {
-    const ck_symbol *symbol = ck_symbol_find(description, name, description->top_layer);
-    return symbol && symbol->kind == CK_SYMBOL_TENSOR &&
-           description->tensors[symbol->number]->role != CK_TENSOR_SCRATCH;
+    const ck_symbol *symbol = ck_argument_find(description, name);
+    return symbol && symbol->kind == CK_SYMBOL_TENSOR;
 }

@@ -54,6 +54,14 @@ static inline void ck_symbol_set_join(ck_symbol_set *set, const ck_symbol_set *o
         set->bits[at] |= other->bits[at];
 }
 
+static inline bool ck_symbol_sets_meet(const ck_symbol_set *one, const ck_symbol_set *other)
+{
+    uint64_t common = 0;
+    for (size_t at = 0; at < CK_LENGTH(one->bits); at++)
+        common |= one->bits[at] & other->bits[at];
+    return common != 0;
+}
+
 typedef enum {
     CK_SYMBOL_SLOT,
     CK_SYMBOL_COMPTIME,
@@ -132,6 +140,14 @@ typedef enum {
     CK_OVERLAP_IN_PLACE, /* as COPY, unless the output is the very same view */
 } ck_overlap_rule;
 
+/* What a tensor is to a gradient. */
+typedef enum {
+    CK_PART_OWN,      /* the description declares it */
+    CK_PART_SEED,     /* d_y: an input, with the shape of the output y */
+    CK_PART_GRADIENT, /* d_x: an output, with the shape of the argument x */
+    CK_PART_SAVED,    /* one of the forward's reductions */
+} ck_tensor_part;
+
 typedef struct {
     const ck_symbol *symbol;
     const char *text; /* as declared, for messages */
@@ -143,6 +159,14 @@ typedef struct {
     int star_count;
     int axis_dimension; /* N's place in [*A, N, *C], or -1 */
     ck_declared_dimension dimensions[CK_MAX_RANK];
+
+    ck_tensor_part part;
+    bool is_phantom;       /* scratch or an output that a derived kernel follows, and has no memory for */
+    bool starts_as_given;  /* it was declared as an output */
+    const ck_symbol *like; /* what a d_NAME is for */
+    bool is_named;         /* by `of` */
+    uint32_t fingerprint;  /* of a saved reduction */
+    int saved_axes[CK_MAX_RANK];
 } ck_declared_tensor;
 
 typedef struct {
@@ -249,8 +273,17 @@ typedef struct {
     bool has_own_alternatives;
 } ck_declared_pass;
 
+typedef enum {
+    CK_AS_WRITTEN,
+    CK_AS_GRADIENT, /* codegen/gradient/ differentiates the passes */
+    CK_AS_FORWARD,  /* it makes one formula of them, which also saves reductions */
+} ck_derivation;
+
 struct ck_description {
     const char *canonical;
+    ck_derivation derivation;
+    bool is_gradient;             /* derived, or a description's own `backward` */
+    ck_symbol_set differentiated; /* the scalars in `of`, and the lets and recipes that read them */
     int top_layer;
     int word_count;      /* of symbols and measures; the tensors' words follow */
     bool is_as_released; /* see codegen/released.h */
@@ -282,6 +315,8 @@ const ck_description *ck_description_parse_with(ck_arena *arena, const cJSON *ke
 
 /* What a name means in text of this layer, or NULL. */
 ck_symbol *ck_symbol_find(const ck_description *description, const char *name, int layer);
+/* The argument of this name, or NULL. A gradient's d_NAMEs hide only other arguments. */
+const ck_symbol *ck_argument_find(const ck_description *description, const char *name);
 bool ck_symbol_is_visible(const ck_symbol *symbol, int layer);
 
 /* The symbol that the expression is the bare name of, if it is of this kind. */

@@ -36,6 +36,16 @@ ck_symbol *ck_symbol_find(const ck_description *description, const char *name, i
     return entry ? entry->item : NULL;
 }
 
+const ck_symbol *ck_argument_find(const ck_description *description, const char *name)
+{
+    const ck_symbol *symbol = ck_symbol_find(description, name, description->top_layer + 1);
+    /* A private name is not seen from a layer above its own. */
+    symbol = symbol ? symbol : ck_symbol_find(description, name, description->top_layer);
+    bool is_tensor = symbol && symbol->kind == CK_SYMBOL_TENSOR &&
+                     description->tensors[symbol->number]->role != CK_TENSOR_SCRATCH;
+    return is_tensor || (symbol && symbol->kind == CK_SYMBOL_SCALAR) ? symbol : NULL;
+}
+
 const ck_symbol *ck_symbol_named(const ck_description *description, const ck_expression *expression,
                                  ck_symbol_kind kind)
 {

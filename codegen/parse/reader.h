@@ -136,6 +136,25 @@ bool ck_read_return(ck_reader *reader, ck_field line);
 bool ck_read_recipe_statements(ck_reader *reader, ck_field list);
 bool ck_read_passes(ck_reader *reader, ck_field root);
 
+/* Reads the root's `formula` as the only pass. */
+bool ck_read_formula(ck_reader *reader, ck_field root);
+
+/* derived.c: the kernels {"gradient": ...} and {"forward": ...}. */
+
+typedef struct {
+    ck_derivation derivation;
+    ck_field kernel;
+    ck_field of;
+    ck_field saved;
+} ck_wrapper;
+
+/* Any other kernel is its own `kernel`, as written. */
+bool ck_read_wrapper(ck_reader *reader, ck_field top, ck_wrapper *wrapper);
+/* Both run once all else has been read. The second is for a `backward` that stands in the kernel's place. */
+bool ck_derive_signature(ck_reader *reader, const ck_wrapper *wrapper);
+bool ck_adopt_backward(ck_reader *reader, const ck_wrapper *wrapper);
+void ck_write_wrapper(const ck_wrapper *wrapper, ck_text *text);
+
 /* traits.c */
 void ck_find_traits(const ck_description *description, ck_declared_pass *pass);
 

@@ -1,0 +1,355 @@
+/* Shares a flow's writes out among passes, called *groups* here, and stores what several would work out
+ * again.
+ *
+ * Attention's gradient has d_q, whose grid is the queries, and d_k with d_v, whose grid is the keys. Both
+ * need each row's maximum and sum, so those get a pass of their own. Both need the scores too, but those are
+ * far larger than what they are made of, and are worked out twice.
+ *
+ * One walk from the last value to the first decides it all. Each value knows by then which groups read it. */
+#include "codegen/gradient/separate.h"
+
+#include "codegen/formula/formula.h"
+
+enum {
+    DEEPEST_FUSED_HEAD = 1024, /* the bound of the widest head */
+    DEEPEST_FUSED_PRODUCT = CK_WIDEST_PRODUCT,
+    LAST_CONTEXT = 63,
+};
+
+typedef struct {
+    /* Of the value and all that it is made from. */
+    bool has_product;
+    bool has_seed;
+    ck_axes reduced;
+
+    /* Of the values that it is made from by elementwise operations and that have all its axes. */
+    bool is_plain; /* a load, at most cast, masked or moved */
+    bool has_fused_product;
+    bool has_work;
+    bool has_saved;
+
+    /* From its readers. */
+    ck_groups groups;
+    uint64_t contexts; /* a bit for each SHUFFLE that it is read through, and one for none */
+    bool is_repeated;  /* along an axis that it lacks */
+    bool feeds_wide_product;
+    bool meets_opposite_scan;
+} traits;
+
+typedef struct {
+    ck_derived *derived;
+    ck_pass *pass;
+    ck_separation *plan;
+    traits *of; /* by node */
+    int context_count;
+} planner;
+
+static ck_groups group_bit(int group)
+{
+    return (ck_groups)1 << group;
+}
+
+static int64_t longest_of(const ck_pass *pass, ck_axes axes)
+{
+    int64_t longest = 0;
+    CK_EACH_AXIS (axis, axes)
+        longest = ck_max(longest, pass->axes[axis].tile);
+    return longest;
+}
+
+/* Whether a pass can hold a whole accumulator along these axes, beside another. */
+static bool are_short(const ck_pass *pass, ck_axes axes)
+{
+    return longest_of(pass, axes) <=
+           (pass->target->family == CK_FAMILY_CPU ? CK_WIDEST_PRODUCT : CK_WIDEST_PRODUCT / 2);
+}
+
+static ck_axes own_axes(const ck_node *dot, int side)
+{
+    return dot->operands[side]->axes & ~dot->operands[1 - side]->axes & ~dot->over;
+}
+
+static bool fits_an_output(const planner *self, ck_axes axes)
+{
+    for (const ck_write *write = self->derived->forward.first; write; write = write->next) {
+        if (ck_axes_within(axes, write->scatter.domain))
+            return true;
+    }
+    return false;
+}
+
+/* A product that is shallow, and larger than its operands and than any output. */
+static bool is_fused(const planner *self, const ck_node *node)
+{
+    if (!ck_is_matrix_product(self->pass, node) || fits_an_output(self, node->axes))
+        return false;
+    int64_t depth = ck_tile_elements(self->pass, node->over);
+    bool has_heads = node->axes & node->operands[0]->axes & node->operands[1]->axes;
+    return depth <= (has_heads ? DEEPEST_FUSED_HEAD : DEEPEST_FUSED_PRODUCT) &&
+           depth <= ck_min(ck_tile_elements(self->pass, own_axes(node, 0)),
+                           ck_tile_elements(self->pass, own_axes(node, 1)));
+}
+
+static bool runs_along(const ck_node *node)
+{
+    return node->over ||
+           (ck_op_has(node->op, CK_HAS_AXIS) && node->op != CK_OP_COORDINATE && node->op != CK_OP_SHUFFLE);
+}
+
+static ck_tensor_part part_of(const planner *self, const ck_node *node)
+{
+    const ck_description *description = self->derived->description;
+    for (int at = 0; node->tensor && at < description->tensor_count; at++) {
+        if (self->derived->tensors[at] == node->tensor)
+            return description->tensors[at]->part;
+    }
+    return CK_PART_OWN;
+}
+
+static void find_traits(const planner *self, const ck_node *node)
+{
+    traits *own = &self->of[node->id];
+    bool is_masking = node->op == CK_OP_SELECT && node->operands[2]->op == CK_OP_CONSTANT;
+    bool passes_on = is_masking || node->op == CK_OP_CAST || node->op == CK_OP_SHUFFLE;
+    own->is_plain =
+        node->op == CK_OP_LOAD || (passes_on && self->of[node->operands[is_masking]->id].is_plain);
+    own->has_product = ck_is_matrix_product(self->pass, node);
+    own->has_seed = part_of(self, node) == CK_PART_SEED;
+    own->has_saved = part_of(self, node) == CK_PART_SAVED;
+    own->reduced = ck_reduced_axes(node);
+    own->has_fused_product = is_fused(self, node);
+    own->has_work = runs_along(node) && !own->has_fused_product;
+    for (int at = 0; at < node->operand_count; at++) {
+        const traits *operand = &self->of[node->operands[at]->id];
+        own->has_product |= operand->has_product;
+        own->has_seed |= operand->has_seed;
+        own->reduced |= operand->reduced;
+        if (runs_along(node) || (node->op == CK_OP_SHUFFLE ? at > 0 : node->operands[at]->axes != node->axes))
+            continue;
+        own->has_fused_product |= operand->has_fused_product;
+        own->has_work |= operand->has_work || (node->op == CK_OP_SHUFFLE && !operand->is_plain);
+        own->has_saved |= operand->has_saved;
+    }
+}
+
+/* ---- Groups */
+
+static int add_group(planner *self, ck_axes axes, ck_location location)
+{
+    ck_separation *plan = self->plan;
+    if (plan->group_count == CK_MAX_PASSES) {
+        ck_flow_fail(&self->derived->flow, CK_ERROR_LIMIT, location,
+                     "the gradient would take more than %d passes; name fewer inputs in 'of'", CK_MAX_PASSES);
+        return 0;
+    }
+    plan->groups[plan->group_count].axes = axes;
+    return plan->group_count++;
+}
+
+static void make_needed(ck_separation *plan, int group, ck_groups readers)
+{
+    readers &= ~group_bit(group);
+    for (int at = 0; at < plan->group_count; at++) {
+        if (readers & (group_bit(at) | plan->groups[at].needs))
+            plan->groups[at].needs |= group_bit(group) | plan->groups[group].needs;
+    }
+}
+
+static void read_by(const planner *self, const ck_node *node, int group)
+{
+    if (!node)
+        return;
+    self->of[node->id].groups |= group_bit(group);
+    self->of[node->id].contexts |= 1;
+}
+
+static bool share_a_fused_product(const planner *self, const ck_write *one, const ck_write *other,
+                                  ck_axes apart)
+{
+    ck_flow *flow = &self->derived->flow;
+    const ck_write *writes[] = {one, other};
+    ck_notes needed[2];
+    for (int at = 0; at < 2; at++) {
+        ck_write alone = *writes[at];
+        alone.next = NULL;
+        needed[at] = ck_find_needed(flow, &(ck_write_list){&alone, &alone}, NULL);
+    }
+    CK_EACH_NODE (node, &self->pass->body) {
+        if (ck_note_of(&needed[0], node) && ck_note_of(&needed[1], node) && !(node->axes & apart) &&
+            is_fused(self, node))
+            return true;
+    }
+    return false;
+}
+
+/* Two large accumulators would crowd each other, so products share a pass only if that saves one. */
+static bool can_share_a_pass(const planner *self, const ck_write *write, const ck_group *group)
+{
+    const ck_write *other = group->writes.first;
+    ck_axes apart = write->scatter.domain ^ other->scatter.domain;
+    if (write->op != CK_OP_STORE || other->op != CK_OP_STORE || write->mask || other->mask ||
+        write->tensor == other->tensor || group->needs || !are_short(self->pass, apart))
+        return false;
+    if (!self->of[write->scatter.value->id].has_product && !self->of[other->scatter.value->id].has_product)
+        return !apart;
+    return group->writes.first == group->writes.last && share_a_fused_product(self, write, other, apart);
+}
+
+static void group_results(planner *self)
+{
+    ck_separation *plan = self->plan;
+    const ck_write *before = NULL;
+    int group = 0;
+    for (const ck_write *write = self->derived->results.first; write; before = write, write = write->next) {
+        int earlier = group;
+        bool follows = before && before->tensor == write->tensor;
+        for (group = follows ? plan->group_count : 0; group < plan->group_count; group++) {
+            if (can_share_a_pass(self, write, &plan->groups[group]))
+                break;
+        }
+        group = group < plan->group_count ? group : add_group(self, write->scatter.domain, write->location);
+        plan->groups[group].axes |= write->scatter.domain;
+        plan->groups[group].has_product |= self->of[write->scatter.value->id].has_product;
+        ck_add_write(self->derived, &plan->groups[group].writes, write);
+        if (follows)
+            make_needed(plan, earlier, group_bit(group));
+        for (int at = 0; at < write->scatter.tensor->rank; at++)
+            read_by(self, write->scatter.indices[at], group);
+        read_by(self, write->scatter.value, group);
+        read_by(self, write->mask, group);
+    }
+}
+
+/* ---- What to store */
+
+static bool is_shared(const traits *own)
+{
+    return __builtin_popcount(own->groups) > 1 || __builtin_popcountll(own->contexts) > 1;
+}
+
+/* Whether a group would work the value out again for each of its tiles along some axis. */
+static bool is_worked_out_again(const planner *self, const ck_node *node, const ck_group *group)
+{
+    ck_axes lacked = group->axes & ~node->axes;
+    if (!ck_axes_within(node->axes, group->axes))
+        return lacked != 0;
+    return !are_short(self->pass, lacked & ~self->of[node->id].reduced);
+}
+
+static bool is_worth_storing(const planner *self, const ck_node *node)
+{
+    const traits *own = &self->of[node->id];
+    if (own->is_plain || own->has_fused_product || node->op == CK_OP_COORDINATE)
+        return false;
+    if (own->meets_opposite_scan ||
+        (is_shared(own) && (runs_along(node) || (own->has_work && node->op == CK_OP_SHUFFLE))))
+        return true;
+    if (!own->is_repeated)
+        return false;
+    bool is_wasteful = own->has_work && (is_shared(own) || own->has_product);
+    for (int at = 0; at < self->plan->group_count; at++) {
+        const ck_group *group = &self->plan->groups[at];
+        if (own->groups & group_bit(at))
+            is_wasteful |= (own->has_work && is_worked_out_again(self, node, group)) ||
+                           (own->has_saved && group->has_product && node->axes &&
+                            !ck_axes_within(node->axes, group->axes));
+    }
+    return is_wasteful || (own->feeds_wide_product && own->has_seed);
+}
+
+/* A pass over rows can store what it finds for each, and passes that only store can be one. */
+static bool can_store(const planner *self, const ck_node *node, int number)
+{
+    const ck_group *group = &self->plan->groups[number];
+    const traits *own = &self->of[node->id];
+    if (group->needs & own->groups)
+        return false;
+    if (!group->writes.first)
+        return node->axes == group->axes ||
+               (!group->has_product == !own->has_product && ck_axes_within(node->axes, group->axes) &&
+                own->groups & group_bit(number) && are_short(self->pass, group->axes & ~node->axes));
+    return own->groups & group_bit(number) && group->writes.first->op == CK_OP_STORE && !own->has_product &&
+           !group->has_product && own->contexts == 1 && ck_axes_within(node->axes, group->axes) &&
+           ck_axes_within(group->axes & ~node->axes, own->reduced);
+}
+
+static void store(planner *self, ck_node *node)
+{
+    ck_separation *plan = self->plan;
+    traits *own = &self->of[node->id];
+    int group = 0;
+    while (group < plan->group_count && (own->meets_opposite_scan || !can_store(self, node, group)))
+        group++;
+    if (own->groups == group_bit(group) && own->contexts == 1)
+        return;
+    group = group < plan->group_count ? group : add_group(self, node->axes, node->location);
+    if (plan->stored_count == CK_MAX_SCRATCH_TENSORS) {
+        ck_flow_fail(
+            &self->derived->flow, CK_ERROR_LIMIT, node->location,
+            "the gradient would keep more than %d values between its passes; name fewer inputs in 'of'",
+            CK_MAX_SCRATCH_TENSORS);
+        return;
+    }
+    plan->stored[plan->stored_count++] = (ck_stored){node, group};
+    plan->groups[group].has_product |= own->has_product;
+    make_needed(plan, group, own->groups);
+    own->groups = group_bit(group);
+    own->contexts = 1;
+}
+
+static void tell_operand(planner *self, const ck_node *node, const ck_node *operand, int place)
+{
+    const traits *own = &self->of[node->id];
+    traits *theirs = &self->of[operand->id];
+    theirs->groups |= own->groups;
+    if (node->op == CK_OP_SHUFFLE && place == 0) {
+        self->context_count = (int)ck_min(self->context_count + 1, LAST_CONTEXT);
+        theirs->contexts |= (uint64_t)1 << self->context_count | (__builtin_popcountll(own->contexts) > 1);
+        bool is_renamed =
+            ck_note_of(&self->derived->flow.rearranged, node) || node->operands[1]->op == CK_OP_COORDINATE;
+        theirs->is_repeated |= !is_renamed;
+        return;
+    }
+    theirs->contexts |= own->contexts;
+    theirs->is_repeated |= !ck_axes_within(node->axes | node->over, operand->axes);
+    if (place >= 0 && ck_is_matrix_product(self->pass, node))
+        theirs->feeds_wide_product |=
+            ck_tile_elements(self->pass, own_axes(node, 1 - place)) > CK_WIDEST_PRODUCT;
+}
+
+/* One loop has one direction, so a long axis cannot have scans both ways in one pass. */
+static void find_opposite_scan(const planner *self, const ck_node *node)
+{
+    traits *own = &self->of[node->id];
+    for (int at = 0; ck_is_scan(node) && at < self->plan->group_count; at++) {
+        ck_group *group = &self->plan->groups[at];
+        if (own->groups & group_bit(at) && self->pass->axes[node->axis].tile > CK_LARGE_EXTENT)
+            own->meets_opposite_scan |= group->scanned[!node->reverse] & ck_axis_bit(node->axis);
+    }
+}
+
+void ck_separate(ck_derived *derived, ck_separation *plan)
+{
+    ck_pass *pass = derived->flow.pass;
+    planner self = {.derived = derived,
+                    .pass = pass,
+                    .plan = plan,
+                    .of = CK_NEW_ARRAY(pass->arena, traits, pass->node_count)};
+    CK_EACH_NODE (node, &pass->body)
+        find_traits(&self, node);
+    group_results(&self);
+    for (ck_node *node = pass->body.last; node && !derived->flow.has_failed; node = node->previous) {
+        if (!self.of[node->id].groups)
+            continue;
+        find_opposite_scan(&self, node);
+        if (is_worth_storing(&self, node))
+            store(&self, node);
+        for (int at = 0; ck_is_scan(node) && at < plan->group_count; at++)
+            plan->groups[at].scanned[node->reverse] |=
+                self.of[node->id].groups & group_bit(at) ? ck_axis_bit(node->axis) : 0;
+        for (int at = 0; at < node->operand_count; at++)
+            tell_operand(&self, node, node->operands[at], at);
+        if (node->mask)
+            tell_operand(&self, node, node->mask, -1);
+    }
+}
