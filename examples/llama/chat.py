@@ -5,10 +5,10 @@ from __future__ import annotations
 
 import argparse
 import itertools
+import math
 import re
 import secrets
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -72,19 +72,16 @@ def read_turns() -> Iterator[str]:
 def reply(model: Model, vocabulary: Vocabulary, prompt: Sequence[int], most: int) -> str:
     """Prints the model's text as it comes."""
     tokens = itertools.takewhile(lambda token: token not in vocabulary.stops, model.generate(prompt, most))
-    pieces, times = [], []
+    pieces = []
     for piece in vocabulary.decode(tokens):
-        times.append(time.perf_counter())
         pieces.append(piece)
         # A model must not give orders to the terminal.
         print(CONTROL_CHARACTERS.sub("", piece), end="", flush=True)
     print(flush=True)
     if len(prompt) + len(pieces) == model.context:
         print(f"[the context of {model.context} tokens is full]", file=sys.stderr)
-    # The second token's step may be the one that is compiled and recorded.
-    if len(times) > 2:
-        rate = (len(times) - 2) / (times[-1] - times[1])
-        print(f"[{len(times)} tokens, {rate:.1f} a second on {model.tokens.device}]", file=sys.stderr)
+    if math.isfinite(model.step_seconds):
+        print(f"[{1 / model.step_seconds:.1f} tokens a second on {model.tokens.device}]", file=sys.stderr)
     return "".join(pieces)
 
 

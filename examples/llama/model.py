@@ -77,7 +77,7 @@ class Model:
         self.length = gpu.zeros(1, "i32")
         self.logits = gpu.zeros((1, config.words))
         self._cached: list[int] = []  # the tokens whose keys and values are in the cache
-        self._step_seconds = math.inf
+        self.step_seconds = math.inf  # the device's time for a token, in the last burst
         self._rooms: dict[tuple[str, str], cubek.Buffer] = {}
         self.steps: dict[int, cubek.Recording] = {}  # by the number of tokens that each reads
 
@@ -126,7 +126,7 @@ class Model:
             left -= len(tokens)
             if left > 0:
                 self._cached.append(tokens[-1])
-                tokens = self._run(1, min(left, max(1, int(burst_seconds / self._step_seconds))))
+                tokens = self._run(1, min(left, max(1, int(burst_seconds / self.step_seconds))))
 
     def predict(self, text: Sequence[int]) -> Iterator[NDArray[np.float32]]:
         """The logits after each token of a text, a stretch of rows at a time."""
@@ -164,7 +164,7 @@ class Model:
         tokens: list[int] = self.tokens[len(self._cached) :][:count].numpy().tolist()
         seconds = replays.result()
         if rows == 1 and seconds:
-            self._step_seconds = seconds / count
+            self.step_seconds = seconds / count
         self._cached += tokens[:-1]
         return tokens
 

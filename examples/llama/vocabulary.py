@@ -77,6 +77,7 @@ class Vocabulary:
 
     def _defuse(self, text: str) -> str:
         """Keeps a user's `<|im_end|>` as text. Special tokens are found before the separator is dropped."""
+        text = text.encode(errors="replace").decode()  # bytes that were not UTF-8
         for special in self._specials:
             text = text.replace(special, special[0] + _SEPARATOR + special[1:])
         return text

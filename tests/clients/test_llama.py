@@ -205,6 +205,7 @@ def test_both_vocabularies_keep_a_users_text_as_text(weights):
         ]
         assert "".join(vocabulary.decode(tokens)) == text
         assert vocabulary.stops == {1}
+        assert vocabulary.encode("\udcff") == vocabulary.encode("?")
 
 
 def test_sentencepiece_joins_by_score_and_falls_back_to_bytes():
