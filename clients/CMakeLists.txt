@@ -24,7 +24,7 @@ target_include_directories(cubek_local INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRE
 target_link_options(cubek_local PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/local/cubek_local.map
   LINKER:--gc-sections)
 set_target_properties(cubek_local PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-  PUBLIC_HEADER local/cubek_local.h LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  PUBLIC_HEADER ${CMAKE_CURRENT_SOURCE_DIR}/local/cubek_local.h LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c selftest/*.c)
 add_executable(cubek-client ${cli_sources})
