@@ -30,7 +30,7 @@ int ck_cpu_places_per_element(const ck_pass *pass, const ck_node *load, int axis
     ck_course course = ck_course_of(load, axis);
     ck_quotient quotient = course.quotient;
     bool is_packed = ck_stretched_dimension(course) >= 0 && quotient.rounds_down &&
-                     divides_run(2 * ck_min(quotient.divisor, CK_CPU_RUN)) &&
+                     quotient.divisor <= CK_LONGEST_RUN &&
                      counts_places(pass, quotient.dividend, axis, quotient.divisor);
     return is_packed ? (int)quotient.divisor : 0;
 }

@@ -27,7 +27,7 @@ ck_cpu_field ck_cpu_field_of(const ck_pass *pass, const ck_node *value, int axis
 ck_cpu_field ck_cpu_bytes_of(const ck_pass *pass, const ck_node *value, int axis);
 
 /* How many places along the axis share each element of a LOAD whose elements are adjacent, and whose tiles
- * start at the first place of one: a power of two below a run, or 0 for any other load. */
+ * start at the first place of one: a power of two, or 0 for any other load. */
 int ck_cpu_places_per_element(const ck_pass *pass, const ck_node *load, int axis);
 
 /* If the value is the remainder of a place along the axis by a power of two, up to a run, that power; else 0.

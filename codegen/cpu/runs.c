@@ -143,13 +143,14 @@ typedef struct {
     ck_axes steady_axes;
 } vector_state;
 
-static vector_state go_to_start(ck_cpu_nest *nest)
+/* `place` may be NULL, for the tile's first. */
+static vector_state go_to(ck_cpu_nest *nest, const char *place)
 {
     int axis = nest->runs->axis;
     vector_state state = {nest->number, nest->places[axis], nest->steady_axes};
-    nest->number = nest->start_number;
+    nest->number = place ? nest->start_number : ++nest->emitter->nest_count;
     nest->vector_axis = CK_CPU_NO_AXIS;
-    nest->places[axis] = nest->runs->start;
+    nest->places[axis] = place ? place : "0";
     nest->steady_axes = ck_axis_bit(axis);
     return state;
 }
@@ -162,11 +163,15 @@ static void come_back(ck_cpu_nest *nest, vector_state state)
     nest->steady_axes = state.steady_axes;
 }
 
+/* Where it can, it adds the run's start to an address that stays, which takes the least arithmetic. */
 ck_cpu_strided ck_cpu_run_address(ck_cpu_nest *nest, const ck_node *load, int other_axis)
 {
-    vector_state state = go_to_start(nest);
+    int places = ck_cpu_places_per_element(nest->emitter->pass, load, nest->runs->axis);
+    vector_state state = go_to(nest, places ? NULL : nest->runs->start);
     ck_cpu_strided found = ck_cpu_find_strides(nest, load, other_axis, other_axis);
     come_back(nest, state);
+    if (places)
+        found.address = CK_CPU_SPELL(nest, "(%s + (u64)%s / %d)", found.address, nest->runs->start, places);
     return found;
 }
 
@@ -194,17 +199,15 @@ static const char *steady_vector(ck_cpu_nest *nest, const ck_node *node)
 {
     int axis = nest->vector_axis;
     bool is_map = ck_op_is_map(node->op) && has_steady_operands(nest, node);
-    vector_state state = go_to_start(nest);
+    const char *address = is_listed(nest->runs, node) ? address_of(nest, node) : NULL;
+    vector_state state = go_to(nest, nest->runs->start);
     const char *name = NULL;
     if (is_map) {
         nest->number = state.number;
         nest->vector_axis = axis;
         name = ck_cpu_map_vector(nest, node);
     } else {
-        const char *scalar =
-            is_listed(nest->runs, node)
-                ? CK_CPU_SPELL(nest, "*%s", ck_cpu_find_strides(nest, node, axis, axis).address)
-                : ck_cpu_scalar(nest, node);
+        const char *scalar = address ? CK_CPU_SPELL(nest, "*%s", address) : ck_cpu_scalar(nest, node);
         name = ck_cpu_let(nest, ck_cpu_level(nest, node->axes), ck_cpu_vector_type(nest, node->type),
                           node->name, ck_cpu_splat(nest, node->type, scalar));
     }

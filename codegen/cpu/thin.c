@@ -16,7 +16,6 @@
 #include "codegen/passes/runs.h"
 
 enum {
-    CACHE_LINE_BYTES = 64,
     GROUPED_STEPS = 8, /* as many rows of b as a set of the first cache has lines */
 };
 
@@ -105,13 +104,21 @@ static void begin_run(const thin_writer *self, ck_cpu_nest *nest, int distance)
     for (int at = 0; at < self->runs.load_count; at++) {
         const ck_node *load = self->runs.loads[at];
         int places = ck_cpu_places_per_element(self->emitter->pass, load, self->runs.axis);
-        if (!places || !(load->axes & own) || !(load->axes & ck_axis_bit(self->across)))
+        if (!places || places >= CK_CPU_RUN || !(load->axes & own) ||
+            !(load->axes & ck_axis_bit(self->across)))
             continue;
         ck_cpu_strided found = ck_cpu_run_address(nest, load, self->across);
         int bytes = ck_dtypes[load->type].bytes;
-        for (int offset = 0; offset < CK_CPU_RUN * bytes / places; offset += CACHE_LINE_BYTES)
-            ck_cpu_before(nest, self->across_level, "prefetch_ahead(%s, (%s) * %d, %d);", found.address,
-                          found.strides[0], bytes * distance, offset);
+        int run_bytes = CK_CPU_RUN * bytes / places;
+        const char *stride = CK_CPU_SPELL(nest, "(%s) * %d", found.strides[0], bytes);
+        const char *line =
+            CK_CPU_SPELL(nest, "prefetch_run(%s, %s * %d, %d)", found.address, stride, distance, run_bytes);
+        if (self->across == self->product.column)
+            line = CK_CPU_SPELL(nest,
+                                "prefetch_block(%s, %s, %s / RUN * %d, (u64)%s / RUN * %d, %d, column, %d)",
+                                found.address, stride, self->runs.end, run_bytes, self->runs.start, run_bytes,
+                                run_bytes, distance);
+        ck_cpu_before(nest, self->across_level, "%s;", line);
     }
 }
 

@@ -171,24 +171,25 @@ INLINE void store_some_u64(void *to, u64v whole, u32 lanes)
     __builtin_ia32_storedqudi512_mask(to + 64, x.halves[1], lanes >> 8);
 }
 #else
-#define SOME_LANES(U)                                                                 \
+#define LOAD_SOME(U)                                                                  \
     INLINE U##v load_some_##U(const void *from, u32 lanes)                            \
     {                                                                                 \
         U elements[LANES] = {0};                                                      \
         for (; lanes; lanes &= lanes - 1)                                             \
             elements[__builtin_ctz(lanes)] = ((const U *)from)[__builtin_ctz(lanes)]; \
         return AT(U, elements[0]);                                                    \
-    }                                                                                 \
-    INLINE void store_some_##U(void *to, U##v x, u32 lanes)                           \
-    {                                                                                 \
-        U elements[LANES];                                                            \
-        AT(U, elements[0]) = x;                                                       \
-        for (; lanes; lanes &= lanes - 1)                                             \
-            ((U *)to)[__builtin_ctz(lanes)] = elements[__builtin_ctz(lanes)];         \
     }
+#define STORE_SOME(U)                                                         \
+    INLINE void store_some_##U(void *to, U##v x, u32 lanes)                   \
+    {                                                                         \
+        U elements[LANES];                                                    \
+        AT(U, elements[0]) = x;                                               \
+        for (; lanes; lanes &= lanes - 1)                                     \
+            ((U *)to)[__builtin_ctz(lanes)] = elements[__builtin_ctz(lanes)]; \
+    }
+#define SOME_LANES(U) LOAD_SOME(U) STORE_SOME(U)
 
 SOME_LANES(u8)
-SOME_LANES(u16)
 SOME_LANES(u64)
 
 #if HAS_AVX2
@@ -204,7 +205,24 @@ INLINE void store_some_u32(void *to, u32v x, u32 lanes)
 {
     __builtin_ia32_maskstored256(to, AS_SIGNS(lanes), (i32v)x);
 }
+
+// Lanes that are stored one by one and then loaded together keep the load waiting. So whole pairs are loaded
+// as words, and only the others are put in, in registers.
+INLINE u16v load_some_u16(const void *from, u32 lanes)
+{
+    typedef i32 words __attribute__((vector_size(16)));
+    const u32 pairs = lanes & lanes >> 1 & 0x55;
+    u16v x =
+        (u16v)__builtin_ia32_maskloadd(from, (words){pairs, pairs, pairs, pairs} << (words){31, 29, 27, 25});
+    for (lanes &= ~(pairs * 3); lanes; lanes &= lanes - 1)
+        x |= SPLAT(u16, ((const u16 *)from)[__builtin_ctz(lanes)]) &
+             (u16v)(LANE(u16) == (u16)__builtin_ctz(lanes));
+    return x;
+}
+
+STORE_SOME(u16)
 #else
+SOME_LANES(u16)
 SOME_LANES(u32)
 #endif
 #endif

@@ -16,14 +16,31 @@ INLINE i64 runs_within(i64 end, i64 least, i64 greatest, i64 size, bool follows)
     return follows ? lesser(end, (size - greatest) & -RUN) : end;
 }
 
-// Memory answers in about the time that a core takes over this many bytes. So short rows, which usually lie
-// one after another, are fetched from further on than `distance`.
+// ---- Prefetching. Strides and offsets are in bytes.
+
+#define LINE_BYTES 64
+// Memory answers in about the time that a core takes over this many bytes.
 #define PREFETCH_BYTES 2048
 
-INLINE void prefetch_ahead(const void *address, i64 distance, int offset)
+INLINE void prefetch_run(const void *run, i64 ahead, int run_bytes)
 {
-    __builtin_prefetch((const char *)address + distance + (distance < PREFETCH_BYTES ? PREFETCH_BYTES : 0) +
-                       offset);
+    EACH_OF(line, (run_bytes + LINE_BYTES - 1) / LINE_BYTES)
+    __builtin_prefetch((const char *)run + ahead + line * LINE_BYTES);
+}
+
+// For one of a block's columns, whose run lies `offset` into its `length`. Where the columns follow each
+// other in memory, what comes after the block is fetched in order, which memory serves faster. Else each
+// column fetches its own place in the next block. Columns whose runs are shorter than a line take turns.
+INLINE void prefetch_block(const void *run, i64 stride, i64 length, u64 offset, int run_bytes, int column,
+                           int columns)
+{
+    const int turns = (int)lesser(tiles_in(LINE_BYTES, run_bytes), columns);
+    if (column % turns != 0)
+        return;
+    const bool is_dense = stride <= length + LINE_BYTES;
+    const i64 ahead = columns * stride + (is_dense ? PREFETCH_BYTES + column * (run_bytes - stride) : 0);
+    prefetch_run(run, ahead + (is_dense ? offset * (columns - 1) : offset / run_bytes % turns * stride),
+                 run_bytes);
 }
 
 // ---- Packed codes
