@@ -72,7 +72,8 @@ static bool asks_the_same(const ck_pass *pass, const ck_node *node, filling want
  */
 static ck_node *build_some_kept(ck_builder *builder, filling wanted)
 {
-    for (ck_node *node = builder->before->previous; node; node = node->previous) {
+    /* The earliest, so that a sum and a dot on either side of the checker's node agree. */
+    for (ck_node *node = builder->before->block->first; node != builder->before; node = node->next) {
         if (asks_the_same(builder->pass, node, wanted))
             return node;
     }

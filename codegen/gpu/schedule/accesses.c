@@ -2,73 +2,11 @@
 #include "codegen/gpu/schedule/schedule.h"
 #include "codegen/passes/passes.h"
 #include "codegen/passes/range.h"
-
-enum {
-    MULTIPLE_SEARCH_DEPTH = 12,
-    GREATEST_MULTIPLE = 256
-};
-
-static const ck_node *loop_over(const ck_node *from, int axis)
-{
-    const ck_node *around = from->owner;
-    while (around && !(around->op == CK_OP_FOR && around->axis == axis))
-        around = around->owner;
-    return around;
-}
-
-static int64_t lowest_bit(int64_t number)
-{
-    return number ? ck_min((int64_t)((uint64_t)number & -(uint64_t)number & INT64_MAX), GREATEST_MULTIPLE)
-                  : GREATEST_MULTIPLE;
-}
-
-/* A power of two, up to 256, that divides the value at each tile's first place. `ignored` is a value that it
- * is known not to take: a loop that starts at its axis's extent has no steps. */
-static int64_t known_multiple(const ck_pass *pass, const ck_node *value, const ck_node *ignored, int depth)
-{
-    if (value == ignored)
-        return GREATEST_MULTIPLE;
-    if (value->op == CK_OP_CONSTANT)
-        return ck_max(lowest_bit(value->constant.integer), 1);
-    if (depth == 0 || !ck_is_integer(value->type))
-        return 1;
-    switch (value->op) {
-    case CK_OP_COORDINATE:
-    case CK_OP_FIRST: {
-        const ck_axis *axis = &pass->axes[value->axis];
-        const ck_node *loop = loop_over(value, value->axis);
-        int64_t start =
-            loop ? known_multiple(pass, loop->operands[0], axis->extent, depth - 1) : GREATEST_MULTIPLE;
-        return axis->role == CK_AXIS_WHOLE ? start : ck_min(start, lowest_bit(axis->tile));
-    }
-    case CK_OP_CAST:
-        return known_multiple(pass, value->operands[0], ignored, depth - 1);
-    case CK_OP_FLOOR_DIVIDE:
-    case CK_OP_SHIFT_RIGHT: {
-        int64_t by = ck_quotient_of(value).divisor;
-        if (!ck_is_power_of_two(by))
-            return 1;
-        return ck_max(known_multiple(pass, value->operands[0], NULL, depth - 1) / by, 1);
-    }
-    case CK_OP_MIN:
-    case CK_OP_MAX:
-        return ck_min(known_multiple(pass, value->operands[0], ignored, depth - 1),
-                      known_multiple(pass, value->operands[1], ignored, depth - 1));
-    case CK_OP_ADD:
-    case CK_OP_SUBTRACT:
-    case CK_OP_MULTIPLY: {
-        int64_t left = known_multiple(pass, value->operands[0], NULL, depth - 1);
-        int64_t right = known_multiple(pass, value->operands[1], NULL, depth - 1);
-        return value->op == CK_OP_MULTIPLY ? lowest_bit(left * right) : ck_min(left, right);
-    }
-    default:
-        return 1;
-    }
-}
+#include "codegen/passes/runs.h"
 
 int ck_known_multiple(const ck_pass *pass, const ck_node *value)
 {
-    return (int)ck_min(known_multiple(pass, value, NULL, MULTIPLE_SEARCH_DEPTH), CK_VECTOR_BYTES);
+    return (int)ck_min(ck_multiple_at_start(pass, value, ~(ck_axes)0), CK_VECTOR_BYTES);
 }
 
 bool ck_starts_on_vectors(const ck_pass *pass, const ck_node *access, int dimension)
