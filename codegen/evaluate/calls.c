@@ -187,6 +187,20 @@ static bool call_is_literal(ck_evaluator *evaluator, const ck_expression *call, 
     return true;
 }
 
+/* A let whose value is comptime is among a launch's facts, so the kernel is compiled for each answer. */
+static bool call_fact(ck_evaluator *evaluator, const ck_expression *call, ck_value *result)
+{
+    ck_value condition = {0};
+    if (!ck_evaluate_condition(evaluator, call->items[1], &condition))
+        return false;
+    if (condition.kind == CK_VALUE_NODE)
+        return ck_refuse(evaluator, call,
+                         "fact is worked out on the host; name it under 'let', and use that");
+    *result =
+        condition.kind == CK_VALUE_BOOLEAN ? condition : ck_boolean_value(condition.scalar.integer != 0);
+    return true;
+}
+
 static bool call_sum_type(ck_evaluator *evaluator, const ck_expression *call, ck_value *result)
 {
     ck_dtype terms = CK_BOOL;
@@ -298,6 +312,8 @@ static bool call_builtin(ck_evaluator *evaluator, const ck_expression *call, con
         return call_query(evaluator, call, builtin, result);
     if (builtin->form == CK_BUILTIN_IS_LITERAL)
         return call_is_literal(evaluator, call, result);
+    if (builtin->form == CK_BUILTIN_FACT)
+        return call_fact(evaluator, call, result);
     if (builtin->form == CK_BUILTIN_SUM_TYPE)
         return call_sum_type(evaluator, call, result);
     if (asks_about_matrices(builtin->form))
