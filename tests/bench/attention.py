@@ -53,9 +53,13 @@ def window(width: int) -> Variant:
     return Variant({"mask": f"j <= i and i - j < {width}"}, lambda b, h, i, j: (j <= i) & (i - j < width))
 
 
+def _uneven_ends(length: int) -> list[int]:
+    return [round(length * part / 64) for part in (3, 15, 20, 22, 38, 45, 56)]
+
+
 def documents(rig: Rig, length: int) -> Variant:
     """Eight of uneven lengths."""
-    ends = [round(length * part / 64) for part in (3, 15, 20, 22, 38, 45, 56)]
+    ends = _uneven_ends(length)
     doc = torch.stack([rig.positions(length) >= end for end in ends]).sum(0).to(torch.int32)
     recipes = {"mask": "j <= i and doc[i] == doc[j]"}
     return Variant(
@@ -154,6 +158,30 @@ def beside_pytorch(rig: Rig, shape: Shape, variant: Variant) -> Contest:
         options = {"attn_mask": torch.where(variant.keep(0, 0, places[:, None], places), 0.0, -math.inf)}
     contest.peers["PyTorch"] = _fused(SDPBackend.FLASH_ATTENTION, *operands_of(contest), **options)
     return contest
+
+
+def varlen(rig: Rig, dtype: Any, heads: int, length: int, depth: int) -> Contest:
+    """Eight causal sequences of uneven lengths, end to end. PyTorch makes a call for each."""
+    length = rig.size(length)
+    q, k, v = (rig.random(dtype, length, rig.size(heads, 2), depth) for _ in range(3))
+    bounds = [0, *_uneven_ends(length), length]
+    starts = torch.tensor(bounds, dtype=torch.int32, device=rig.torch_device)
+
+    def one_by_one(*operands: Tensor) -> Tensor:
+        by_head = [operand.transpose(0, 1)[None] for operand in operands]
+        outputs = [
+            functional.scaled_dot_product_attention(*(it[:, :, start:end] for it in by_head), is_causal=True)
+            for start, end in zip(bounds, bounds[1:])
+        ]
+        return torch.cat([output[0].transpose(0, 1) for output in outputs])
+
+    wide = torch.float64 if dtype == torch.float32 else torch.float32
+    return Contest(
+        "varlen_attention",
+        {"q": q, "k": k, "v": v, "query_starts": starts, "key_starts": starts, "mask": "j <= i"},
+        lambda: one_by_one(q.to(wide), k.to(wide), v.to(wide)),
+        {"PyTorch": lambda: one_by_one(q, k, v)},
+    )
 
 
 def _in_pages(rig: Rig, **caches: Tensor) -> dict[str, Tensor]:
