@@ -102,6 +102,9 @@ bool cubek_binding_wait(const cubek_binding *binding, void *stream, cubek_error 
 /* JSON with the "device", "key", "cache" and "report" of the load. It lasts as long as the launcher. */
 const char *cubek_binding_json(const cubek_binding *binding);
 
+/* A digest of the code generator's sources. The daemon's `generator` must be the same. */
+const char *cubek_generator(void);
+
 /* The rest serve frameworks, and need no daemon. Each gives JSON, for the caller to free(). */
 
 /* An object with each library kernel's description. */

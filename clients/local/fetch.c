@@ -12,6 +12,11 @@
 
 extern const char ck_generator_digest[];
 
+const char *cubek_generator(void)
+{
+    return ck_generator_digest;
+}
+
 static bool is_trusted(uid_t user)
 {
     struct passwd entry;

@@ -68,6 +68,7 @@ _RESULTS: dict[str, Any] = {
     "cubek_binding_suits": ctypes.c_bool,
     "cubek_binding_wait": ctypes.c_bool,
     "cubek_binding_json": ctypes.c_char_p,
+    "cubek_generator": ctypes.c_char_p,
     "cubek_library_json": ctypes.c_void_p,
     "cubek_output_formulas": ctypes.c_void_p,
     "cubek_generator_report": ctypes.c_void_p,
@@ -236,6 +237,10 @@ class Launcher:
 @functools.cache
 def find_launcher(path: str | None, simulate: str | None, threads: int, timeout: float | None) -> Launcher:
     return Launcher(path, simulate, threads, timeout)
+
+
+def generator() -> str:
+    return str(_library().cubek_generator().decode())
 
 
 @functools.cache

@@ -16,7 +16,7 @@ from .._arrays import TorchKind
 from .._calls import Call, as_key, named_place, remember
 from .._dlpack import HOST, Layout, Place
 from .._errors import Error, naming
-from .._native import Binding, Launcher, find_launcher
+from .._native import Binding, Launcher, find_launcher, generator
 
 KIND = TorchKind(torch)
 
@@ -80,7 +80,7 @@ class Operation:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.call = Call(**json.loads(text))
+        self.call = Call(**json.loads(text)["call"])
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
     def launcher(self) -> Launcher:
@@ -140,4 +140,5 @@ def find_operation(text: str) -> Operation:
 
 
 def operation_of(call: Call) -> Operation:
-    return find_operation(json.dumps(dataclasses.asdict(call)))
+    """Nothing reads the generator. It keeps torch.compile from taking another build's graph from its cache."""
+    return find_operation(json.dumps({"call": dataclasses.asdict(call), "generator": generator()[:16]}))
