@@ -140,5 +140,5 @@ def find_operation(text: str) -> Operation:
 
 
 def operation_of(call: Call) -> Operation:
-    """Nothing reads the generator. It keeps torch.compile from taking another build's graph from its cache."""
+    """Nothing reads the generator. It keeps torch.compile from reusing another build's cached graph."""
     return find_operation(json.dumps({"call": dataclasses.asdict(call), "generator": generator()[:16]}))
