@@ -89,6 +89,7 @@ typedef struct {
 
     const char *strip_lanes_left; /* NULL unless the nest runs in strips */
     int strip_level;
+    bool has_parts_apart;    /* each part of a strip walks a stretch of its own */
     const char *strip_start; /* a line for each part ahead of a strip's loops, and one after; or NULL */
     const char *strip_finish;
 

@@ -13,6 +13,8 @@ enum {
     MOST_WALKED_ROWS = 64,
     WIDEST_COLUMN_WALK = 64,
     GROUPED_ROWS = 8,
+    /* Memory serves four streams a fifth faster than one, once each is about a page long. */
+    LEAST_PARTED_ROW = 4096,
 };
 
 static const char *identity_of(const ck_cpu_emitter *emitter, ck_op combine, ck_dtype type)
@@ -138,6 +140,7 @@ static void reduce_by_strips(ck_cpu_nest *nest, const ck_node *node)
         const char *running = CK_CPU_SPELL(nest, "%s[0]", parts);
         ck_cpu_nest_loop(nest, node->over & ~ck_cpu_lane_axes(nest));
         ck_cpu_nest_loop_in_strips(nest, 0);
+        nest->has_parts_apart = ck_cpu_places(nest->emitter->pass, nest->vector_axis) >= LEAST_PARTED_ROW;
         ck_cpu_before(nest, level, "EACH_PART_FROM(0) %s", start);
         ck_cpu_after(nest, level, "EACH_PART_FROM(1) %s = %s;", running,
                      ck_cpu_combine(nest, node->combine, node->type, running, part));

@@ -132,12 +132,14 @@ static void write_strips(const ck_cpu_nest *nest, const char *first, bool are_wh
     ck_writer *writer = &nest->emitter->writer;
     const char *place = nest->places[nest->vector_axis];
     const char *count = nest->emitter->spans[nest->vector_axis].count;
+    bool are_apart = are_whole && nest->has_parts_apart;
+    const char *gap = are_apart ? CK_CPU_SPELL(nest, "%s / STRIP * LANES", count) : "LANES";
     const char *each_part =
-        CK_CPU_SPELL(nest, "EACH_PART(%s, %s, %s)", place, first, are_whole ? "PARTS" : "1");
-    if (are_whole)
+        CK_CPU_SPELL(nest, "EACH_PART(%s, %s, %s, %s)", place, first, are_whole ? "PARTS" : "1", gap);
+    if (are_whole && !are_apart)
         ck_open(writer, "for (; %s <= %s - STRIP; %s += STRIP)", first, count, first);
     else
-        ck_open(writer, "for (; %s < %s; %s += LANES)", first, count, first);
+        ck_open(writer, "for (; %s < %s; %s += LANES)", first, are_apart ? gap : count, first);
     if (nest->strip_start)
         ck_line(writer, "%s %s", each_part, nest->strip_start);
 
@@ -151,6 +153,8 @@ static void write_strips(const ck_cpu_nest *nest, const char *first, bool are_wh
     if (nest->strip_finish)
         ck_line(writer, "%s %s", each_part, nest->strip_finish);
     ck_close(writer);
+    if (are_apart)
+        ck_line(writer, "%s *= PARTS;", first);
 }
 
 void ck_cpu_nest_end(ck_cpu_nest *nest)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from . import descriptions
 from .rig import Rig
-from .rows import Call, Contest, Tensor
+from .rows import Call, Contest, OwnYardstick, Row, Tensor
 from .timing import compiled
 
 _GATED = {
@@ -35,6 +35,7 @@ _GATED = {
 }
 _RESIDUAL = {"use": "matmul", "inputs": {"skip": "O[M, N]"}, "recipes": {"epilogue": "x + skip[m, n]"}}
 _QUANTIZED_BLOCK = 128
+_GGUF_BLOCK = 32
 _EXPERT_ROWS = 128  # of one block, as descriptions.GATHERED_EXPERTS has it
 
 
@@ -237,3 +238,77 @@ def convolution(rig: Rig) -> Contest:
         lambda: functional.conv2d(x.float(), w.float(), padding=1),
         {"cuDNN": lambda: functional.conv2d(x, w, padding=1)},
     )
+
+
+def _random_of(rig: Rig, dtype: Any, *shape: int) -> Tensor:
+    if dtype.is_floating_point:
+        return rig.random(dtype, *shape)
+    return torch.randint(-128, 128, shape, dtype=dtype, device=rig.torch_device)
+
+
+def narrow(rig: Rig, shape: tuple[int, int, int], dtype: Any, is_weight: bool) -> Contest:
+    """The shape is m, n, k. Floats give f32, and bytes i32."""
+    m, n, k = (rig.size(length) for length in shape)
+    a = _random_of(rig, dtype, m, k)
+    b = _random_of(rig, dtype, n, k).T if is_weight else _random_of(rig, dtype, k, n)
+    if dtype.is_floating_point:
+        return Contest("matmul", {"a": a, "b": b, "O": "f32"}, lambda: a.double() @ b.double())
+    return Contest("matmul", {"a": a, "b": b}, lambda: (a.double() @ b.double()).int())
+
+
+def bf16_beside_pytorch(rig: Rig, size: int) -> Contest:
+    contest = matmul(rig, (size, size, size), is_weight=False)
+    return dataclasses.replace(contest, peers={"PyTorch": contest.peers["cuBLAS"]})
+
+
+def quantized(rig: Rig, shape: tuple[int, int, int], bits: int, activations: str) -> Contest:
+    """As GGUF's Q8_0 and Q4_0. Rounding to 8 bits changes none of these activations."""
+    m, n, k = rig.size(shape[0]), rig.size(shape[1]), rig.size(shape[2] // _GGUF_BLOCK) * _GGUF_BLOCK
+    a = _random_of(rig, torch.int8, m, k).clamp(min=-127).float()
+    a[:, ::_GGUF_BLOCK] = 127
+    packed = _random_of(rig, torch.int8, n, k * bits // 8)
+    codes = packed if bits == 8 else torch.stack([packed << 4 >> 4, packed >> 4], -1).flatten(1)
+    scales = rig.random(torch.float16, n, k // _GGUF_BLOCK)
+    options = {"format": f"i{bits}", "activations": activations}
+    return Contest(
+        "quantized_matmul",
+        {"a": a, "q": packed.view(torch.uint8), "scales": scales, **options},
+        lambda: a.double() @ (codes * scales.double().repeat_interleave(_GGUF_BLOCK, -1)).T,
+    )
+
+
+def _beside_f32(
+    name: str,
+    target: float | None,
+    shape: tuple[int, int, int],
+    make: Callable[..., Contest],
+    **options: Any,
+) -> Row:
+    is_weight = options.get("is_weight", True)
+    yardstick = OwnYardstick("our f32", lambda rig: narrow(rig, shape, torch.float32, is_weight))
+    return Row(
+        f"{name}, {'x'.join(map(str, shape))}",
+        target,
+        lambda rig: dataclasses.replace(make(rig, shape, **options), own_yardstick=yardstick),
+    )
+
+
+def cpu_rows() -> Iterator[Row]:
+    """Narrow and quantised products, most of them beside our own in f32."""
+    row, prompt = (1, 11008, 4096), (128, 1536, 576)
+    for name, dtype in (("bf16", torch.bfloat16), ("f16", torch.float16)):
+        yield _beside_f32(f"{name} weights", 1.7, row, narrow, dtype=dtype, is_weight=True)
+    yield _beside_f32("bf16 weights as [k, n]", 1.7, row, narrow, dtype=torch.bfloat16, is_weight=False)
+    for bits in (8, 4):
+        yield _beside_f32(f"i{bits} weights", 2, row, quantized, bits=bits, activations="exact")
+    yield _beside_f32("i4 weights by i8 activations", None, row, quantized, bits=4, activations="i8")
+    yield _beside_f32("i4 weights", None, prompt, quantized, bits=4, activations="exact")
+    yield _beside_f32("i4 weights by i8 activations", None, prompt, quantized, bits=4, activations="i8")
+
+    # PyTorch reads the processor's features, and its own bf16 product is slow without them.
+    byte_target = 2 if torch.cpu._is_vnni_supported() else 0.9
+    yield _beside_f32("i8 matmul", byte_target, (1024,) * 3, narrow, dtype=torch.int8, is_weight=False)
+    yield _beside_f32("bf16 matmul", 0.9, (2048,) * 3, narrow, dtype=torch.bfloat16, is_weight=False)
+    if torch.cpu._is_avx512_bf16_supported():
+        target = None if torch.cpu._is_amx_tile_supported() else 0.8
+        yield Row("bf16 matmul 2048, beside PyTorch", target, lambda rig: bf16_beside_pytorch(rig, 2048))

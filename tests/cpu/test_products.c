@@ -9,6 +9,7 @@
 
 #include <cmocka.h>
 
+#include "server/compiler/host.h"
 #include "tests/cpu/processors.h"
 
 typedef struct {
@@ -105,6 +106,42 @@ static void test_row(void **state)
     }
 }
 
+#ifdef __x86_64__
+static const struct foreign_row {
+    const char *name;
+    uint32_t features;
+    const char *option;
+    const char *tensors;
+    const char *mnemonic;
+} foreign_rows[] = {
+    {"AVX-VNNI", CK_FEATURE(AVX_VNNI), "-march=alderlake", BYTES_OF_ANY_SIZE("u8"), "vpdpbusd"},
+    {"AVX512-VNNI", CK_FEATURE(AVX512_VNNI), "-march=cascadelake", BYTES_OF_ANY_SIZE("i8"), "vpdpbusd"},
+    {"AVX512-BF16", CK_FEATURE(AVX512_BF16), "-march=cooperlake", BYTES_OF_ANY_SIZE("bf16"), "vdpbf16ps"},
+};
+
+/* Few machines can run these, but any can assemble them. */
+static void test_other_processor(void **state)
+{
+    const struct foreign_row *row = *state;
+    CK_AUTO(ck_trial) trial = {0};
+    const ck_host_compiler compiler = {
+        "cc", "", (const char *const[]){"-x", "c", "-O1", "-fPIC", "-w", row->option, NULL},
+        (const char *const[]){NULL}};
+    const char *macros = NULL;
+    if (!ck_host_macros(&trial.arena, &compiler, &macros, &trial.error)) {
+        ck_trial_release(&trial);
+        skip();
+    }
+    assert_true(ck_features_of_macros(macros) & row->features);
+    ck_trial_assert(&trial, ck_trial_bind_shapes(&trial, "cpu", MATMUL, row->tensors));
+    ck_processor_give_features(&trial, ck_features_of_macros(macros));
+    ck_trial_assert(&trial, ck_trial_compile(&trial));
+    const char *source = ck_arena_format(&trial.arena, "%s%s", trial.program.prelude, trial.program.source);
+    ck_trial_assert(&trial, ck_host_build(&trial.arena, &compiler, source, &trial.binary, &trial.error));
+    ck_trial_assert_reported(&trial, row->mnemonic);
+}
+#endif
+
 static void test_features_come_from_whole_macros(void **state)
 {
     (void)state;
@@ -116,5 +153,9 @@ static void test_features_come_from_whole_macros(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_features_come_from_whole_macros)};
-    return CK_RUN_TABLE(test_row, rows) + cmocka_run_group_tests(tests, NULL, NULL);
+    int failed = CK_RUN_TABLE(test_row, rows) + cmocka_run_group_tests(tests, NULL, NULL);
+#ifdef __x86_64__
+    failed += CK_RUN_TABLE(test_other_processor, foreign_rows);
+#endif
+    return failed;
 }

@@ -176,8 +176,24 @@ static void test_format(void **state)
     check_product(&product, &restored, &row);
 }
 
+/* clang-format off */
+#define DECODER(weight) CK_JSON({"kernel": {"inputs": {"a": "bf16[M, K]", "q": "u8[N, K]", "s": "f32[N, S]"}, \
+    "outputs": {"c": "f32[M, N]"}, "axes": {"m": "M", "n": "N", "k": "K"}, "tile": {"m": 16, "n": 16, "k": 32}, \
+    "body": [weight, "c[m, n] = dot(a[m, k], w, over=k)"]}}), "a=bf16[5,70] q=u8[9,70] s=f32[9,4]"
+
+static const ck_rule_row scaled_dots[] = {
+    {"a scale and an offset leave the dot", "sim:sm_80", DECODER("w = s[n, 3] + s[n, k // 64] * q[n, k]"), "mma.sync"},
+};
+
+static const ck_trial_row kept_scales[] = {
+    {"a scale that changes within a tile", DECODER("w = s[n, (k + 16) // 32] * q[n, k]")},
+    {"codes that bf16 would round", DECODER("w = s[n, k // 32] * (3 * i32(q[n, k]) + 1)")},
+};
+/* clang-format on */
+
 int main(void)
 {
     return ck_trial_run_known(getenv("CUBEK_TEST_DEVICE"), packings, CK_LENGTH(packings)) +
-           CK_RUN_TABLE(test_format, formats);
+           CK_RUN_TABLE(test_format, formats) + CK_RUN_TABLE(ck_is_right_by_its_rule, scaled_dots) +
+           ck_trial_run_rows("sim:sm_80", kept_scales, CK_LENGTH(kept_scales));
 }

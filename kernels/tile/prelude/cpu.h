@@ -60,8 +60,8 @@
 #define PARTS 4
 #define STRIP (PARTS * LANES)
 #define EACH_PART_FROM(first) UNROLLED for (int part = first; part < PARTS; part++)
-#define EACH_PART(place, first, parts) \
-    UNROLLED for (i64 part = 0, place = first; part < parts; part++, place += LANES)
+#define EACH_PART(place, first, parts, gap) \
+    UNROLLED for (i64 part = 0, place = first; part < parts; part++, place += (gap))
 
 // The vector that starts at an element, of any alignment.
 #define AT(T, element) (*(T##_in_memory *)&(element))
