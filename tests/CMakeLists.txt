@@ -32,15 +32,16 @@ endfunction()
 
 cubek_digest(cubek_toolchain_digest ck_toolchain_digest server/compiler/* kernels/tile/prelude/simulator/*)
 add_library(cubek_harness STATIC support/harness.c support/harness_device.c support/harness_tables.c
-  support/harness_tensors.c support/kept_builds.c support/page.c ${PROJECT_SOURCE_DIR}/server/io/sections.c)
+  support/harness_tensors.c support/kept_builds.c support/page.c support/slopes.c ${PROJECT_SOURCE_DIR}/server/io/sections.c)
 target_compile_definitions(cubek_harness PRIVATE CK_DOCS_FOLDER="${PROJECT_SOURCE_DIR}/docs")
 target_link_libraries(cubek_harness PUBLIC cubek_cache cubek_device cubek_toolchain_digest PkgConfig::CMOCKA)
 cubek_tests(reference cubek_harness)
 cubek_tests(library cubek_harness)
 cubek_tests(formula cubek_harness)
+cubek_tests(gradient cubek_harness)
 
 add_library(cubek_generator STATIC random/across.c random/calls.c random/draft.c random/expressions.c
-  random/generator.c random/judge.c random/pipelines.c random/statements.c random/tensors.c random/values.c)
+  random/generator.c random/judge.c random/pipelines.c random/smooth.c random/statements.c random/tensors.c random/values.c)
 target_link_libraries(cubek_generator PUBLIC cubek_harness)
 cubek_tests(random cubek_generator)
 

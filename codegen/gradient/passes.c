@@ -240,7 +240,7 @@ bool ck_derived_cut(ck_derived *derived, ck_cut *cut)
         ck_add_write(derived, &derived->results, write);
     if (derived->description->is_gradient) {
         widen_narrow_sums(self);
-        ck_separate(derived, plan);
+        ck_separate(derived, cut->room + 1, plan);
     } else if (results.first) {
         plan->groups[plan->group_count++].writes = derived->results;
     }
@@ -250,8 +250,5 @@ bool ck_derived_cut(ck_derived *derived, ck_cut *cut)
     for (int at = 0; at < plan->group_count && !flow->has_failed; at++)
         settle_group(self, at);
     cut->room -= plan->group_count - 1;
-    if (cut->room < 0)
-        ck_flow_fail(flow, CK_ERROR_LIMIT, flow->pass->location,
-                     "the gradient and its copies would take more than %d passes", CK_MAX_PASSES);
     return !flow->has_failed && cut_groups(self);
 }

@@ -8,12 +8,15 @@
  * One walk from the last value to the first decides it all. Each value knows by then which groups read it. */
 #include "codegen/gradient/separate.h"
 
+#include <math.h>
+
 #include "codegen/formula/formula.h"
 
 enum {
     DEEPEST_FUSED_HEAD = 1024, /* the bound of the widest head */
     DEEPEST_FUSED_PRODUCT = CK_WIDEST_PRODUCT,
     LAST_CONTEXT = 63,
+    MOST_STORED = CK_MAX_SCRATCH_TENSORS * 3 / 4, /* which leaves some for splits */
 };
 
 typedef struct {
@@ -21,6 +24,7 @@ typedef struct {
     bool has_product;
     bool has_seed;
     ck_axes reduced;
+    double work; /* the elements of the largest step */
 
     /* Of the values that it is made from by elementwise operations and that have all its axes. */
     bool is_plain; /* a load, at most cast, masked or moved */
@@ -42,6 +46,8 @@ typedef struct {
     ck_separation *plan;
     traits *of; /* by node */
     int context_count;
+    int most_groups;
+    bool lacks_room;
 } planner;
 
 static ck_groups group_bit(int group)
@@ -117,6 +123,7 @@ static void find_traits(const planner *self, const ck_node *node)
     own->has_seed = part_of(self, node) == CK_PART_SEED;
     own->has_saved = part_of(self, node) == CK_PART_SAVED;
     own->reduced = ck_reduced_axes(node);
+    own->work = (double)ck_tile_elements(self->pass, node->axes | node->over);
     own->has_fused_product = is_fused(self, node);
     own->has_work = runs_along(node) && !own->has_fused_product;
     for (int at = 0; at < node->operand_count; at++) {
@@ -124,6 +131,7 @@ static void find_traits(const planner *self, const ck_node *node)
         own->has_product |= operand->has_product;
         own->has_seed |= operand->has_seed;
         own->reduced |= operand->reduced;
+        own->work = fmax(own->work, operand->work);
         if (runs_along(node) || (node->op == CK_OP_SHUFFLE ? at > 0 : node->operands[at]->axes != node->axes))
             continue;
         own->has_fused_product |= operand->has_fused_product;
@@ -134,14 +142,12 @@ static void find_traits(const planner *self, const ck_node *node)
 
 /* ---- Groups */
 
-static int add_group(planner *self, ck_axes axes, ck_location location)
+static int add_group(planner *self, ck_axes axes)
 {
     ck_separation *plan = self->plan;
-    if (plan->group_count == CK_MAX_PASSES) {
-        ck_flow_fail(&self->derived->flow, CK_ERROR_LIMIT, location,
-                     "the gradient would take more than %d passes; name fewer inputs in 'of'", CK_MAX_PASSES);
+    self->lacks_room |= plan->group_count >= self->most_groups;
+    if (self->lacks_room)
         return 0;
-    }
     plan->groups[plan->group_count].axes = axes;
     return plan->group_count++;
 }
@@ -200,14 +206,15 @@ static void group_results(planner *self)
     ck_separation *plan = self->plan;
     const ck_write *before = NULL;
     int group = 0;
-    for (const ck_write *write = self->derived->results.first; write; before = write, write = write->next) {
+    for (const ck_write *write = self->derived->results.first; write && !self->lacks_room;
+         before = write, write = write->next) {
         int earlier = group;
         bool follows = before && before->tensor == write->tensor;
         for (group = follows ? plan->group_count : 0; group < plan->group_count; group++) {
             if (can_share_a_pass(self, write, &plan->groups[group]))
                 break;
         }
-        group = group < plan->group_count ? group : add_group(self, write->scatter.domain, write->location);
+        group = group < plan->group_count ? group : add_group(self, write->scatter.domain);
         plan->groups[group].axes |= write->scatter.domain;
         plan->groups[group].has_product |= self->of[write->scatter.value->id].has_product;
         ck_add_write(self->derived, &plan->groups[group].writes, write);
@@ -236,25 +243,26 @@ static bool is_worked_out_again(const planner *self, const ck_node *node, const 
     return !are_short(self->pass, lacked & ~self->of[node->id].reduced);
 }
 
-static bool is_worth_storing(const planner *self, const ck_node *node)
+/* Roughly the operations that storing the value would save. */
+static double gain_of_storing(const planner *self, const ck_node *node)
 {
     const traits *own = &self->of[node->id];
     if (own->is_plain || own->has_fused_product || node->op == CK_OP_COORDINATE)
-        return false;
-    if (own->meets_opposite_scan ||
-        (is_shared(own) && (runs_along(node) || (own->has_work && node->op == CK_OP_SHUFFLE))))
-        return true;
-    if (!own->is_repeated)
-        return false;
-    bool is_wasteful = own->has_work && (is_shared(own) || own->has_product);
-    for (int at = 0; at < self->plan->group_count; at++) {
+        return 0;
+    if (own->meets_opposite_scan)
+        return INFINITY;
+    bool saves_once = is_shared(own) && own->has_work &&
+                      (own->is_repeated || runs_along(node) || node->op == CK_OP_SHUFFLE);
+    double repeats = saves_once || (own->is_repeated && own->has_work && own->has_product);
+    for (int at = 0; own->is_repeated && at < self->plan->group_count; at++) {
         const ck_group *group = &self->plan->groups[at];
-        if (own->groups & group_bit(at))
-            is_wasteful |= (own->has_work && is_worked_out_again(self, node, group)) ||
-                           (own->has_saved && group->has_product && node->axes &&
-                            !ck_axes_within(node->axes, group->axes));
+        bool is_in_a_loop =
+            own->has_saved && group->has_product && node->axes && !ck_axes_within(node->axes, group->axes);
+        if (own->groups & group_bit(at) &&
+            (is_in_a_loop || (own->has_work && is_worked_out_again(self, node, group))))
+            repeats += (double)ck_tile_elements(self->pass, group->axes & ~node->axes);
     }
-    return is_wasteful || (own->feeds_wide_product && own->has_seed);
+    return own->work * (repeats + (own->feeds_wide_product && own->has_seed));
 }
 
 /* A pass over rows can store what it finds for each, and passes that only store can be one. */
@@ -282,14 +290,10 @@ static void store(planner *self, ck_node *node)
         group++;
     if (own->groups == group_bit(group) && own->contexts == 1)
         return;
-    group = group < plan->group_count ? group : add_group(self, node->axes, node->location);
-    if (plan->stored_count == CK_MAX_SCRATCH_TENSORS) {
-        ck_flow_fail(
-            &self->derived->flow, CK_ERROR_LIMIT, node->location,
-            "the gradient would keep more than %d values between its passes; name fewer inputs in 'of'",
-            CK_MAX_SCRATCH_TENSORS);
+    group = group < plan->group_count ? group : add_group(self, node->axes);
+    self->lacks_room |= plan->stored_count == MOST_STORED;
+    if (self->lacks_room)
         return;
-    }
     plan->stored[plan->stored_count++] = (ck_stored){node, group};
     plan->groups[group].has_product |= own->has_product;
     make_needed(plan, group, own->groups);
@@ -328,28 +332,51 @@ static void find_opposite_scan(const planner *self, const ck_node *node)
     }
 }
 
-void ck_separate(ck_derived *derived, ck_separation *plan)
+/* Gives the least gain among the values that it has stored. */
+static double try_to_plan(planner *self, double least_gain)
 {
-    ck_pass *pass = derived->flow.pass;
-    planner self = {.derived = derived,
-                    .pass = pass,
-                    .plan = plan,
-                    .of = CK_NEW_ARRAY(pass->arena, traits, pass->node_count)};
-    CK_EACH_NODE (node, &pass->body)
-        find_traits(&self, node);
-    group_results(&self);
-    for (ck_node *node = pass->body.last; node && !derived->flow.has_failed; node = node->previous) {
-        if (!self.of[node->id].groups)
+    ck_separation *plan = self->plan;
+    double least_taken = INFINITY;
+    CK_EACH_NODE (node, &self->pass->body)
+        find_traits(self, node);
+    group_results(self);
+    for (ck_node *node = self->pass->body.last; node && !self->lacks_room; node = node->previous) {
+        const traits *own = &self->of[node->id];
+        if (!own->groups)
             continue;
-        find_opposite_scan(&self, node);
-        if (is_worth_storing(&self, node))
-            store(&self, node);
+        find_opposite_scan(self, node);
+        double gain = gain_of_storing(self, node);
+        if (gain > least_gain) {
+            store(self, node);
+            least_taken = fmin(least_taken, gain);
+        }
         for (int at = 0; ck_is_scan(node) && at < plan->group_count; at++)
             plan->groups[at].scanned[node->reverse] |=
-                self.of[node->id].groups & group_bit(at) ? ck_axis_bit(node->axis) : 0;
+                own->groups & group_bit(at) ? ck_axis_bit(node->axis) : 0;
         for (int at = 0; at < node->operand_count; at++)
-            tell_operand(&self, node, node->operands[at], at);
+            tell_operand(self, node, node->operands[at], at);
         if (node->mask)
-            tell_operand(&self, node, node->mask, -1);
+            tell_operand(self, node, node->mask, -1);
     }
+    return least_taken;
+}
+
+/* Where a launch has no room for all, the values that gain least are worked out again. */
+void ck_separate(ck_derived *derived, int most_groups, ck_separation *plan)
+{
+    ck_pass *pass = derived->flow.pass;
+    for (double least_gain = 0; !isinf(least_gain);) {
+        CK_AUTO(ck_arena) scratch = {0};
+        *plan = (ck_separation){0};
+        planner self = {.derived = derived,
+                        .pass = pass,
+                        .plan = plan,
+                        .of = CK_NEW_ARRAY(&scratch, traits, pass->node_count),
+                        .most_groups = most_groups};
+        least_gain = fmax(2 * least_gain, try_to_plan(&self, least_gain));
+        if (!self.lacks_room)
+            return;
+    }
+    ck_flow_fail(&derived->flow, CK_ERROR_LIMIT, pass->location,
+                 "the gradient would take more than %d passes; name fewer inputs in 'of'", CK_MAX_PASSES);
 }

@@ -26,5 +26,4 @@ typedef struct {
     ck_stored stored[CK_MAX_SCRATCH_TENSORS];
 } ck_separation;
 
-/* The plan starts as zeros. */
-void ck_separate(ck_derived *derived, ck_separation *plan);
+void ck_separate(ck_derived *derived, int most_groups, ck_separation *plan);

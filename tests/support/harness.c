@@ -217,6 +217,7 @@ static bool compare_output(ck_trial *trial, const ck_trial_tensor *tensor, ck_tr
     ck_tolerance tolerance;
     if (!ck_tolerance_find(&trial->instance, tensor->view.dtype, &tolerance, &trial->error))
         return false;
+    tolerance.absolute += tolerance.of_typical * trial->size_of_terms;
     ck_host_tensor actual = {&tensor->view, trial->memory[copy] + tensor->start};
     ck_difference difference;
     if (ck_compare(actual, expected, &tolerance, &difference))

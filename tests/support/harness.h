@@ -61,6 +61,8 @@ typedef struct {
     uint32_t without;   /* so may fast paths to turn off, beside those that CUBEK_TEST_WITHOUT names */
     bool is_sanitized;  /* and this, or CUBEK_TEST_UBSAN, builds simulated sources under UBSan */
     const char *device; /* as given to ck_trial_bind */
+    double
+        size_of_terms; /* may be set where results can cancel to nothing, and leave only their terms' noise */
 
     ck_instance instance;
     ck_binding binding;
