@@ -4,7 +4,8 @@
 #include "codegen/bind/outline.h"
 
 enum {
-    MOST_EXACT_SPREAD = 4 /* as of a pixel's channels */
+    MOST_EXACT_SPREAD = 4, /* as of a pixel's channels */
+    FEWEST_SPLIT_COLUMNS = 1024,
 };
 
 /* 1 and 1.5 times the powers of two. */
@@ -129,7 +130,11 @@ static ck_pass_size weigh_pass(const ck_binder *binder, const ck_declared_pass *
     CK_EACH_AXIS (axis, pass->grid_axes | pass->whole_axes) {
         int64_t extent = extent_of(binder, axis);
         outline.is_populated &= extent > 0;
-        if (pass->traits.reduced_axes & pass->whole_axes & ck_axis_bit(axis))
+        /* A product's columns count as results even if something also runs over them, unless they are so many
+         * that it takes a split to share them. */
+        bool is_column = pass->traits.has_dot && pass->traits.stored_axes & ck_axis_bit(axis) &&
+                         extent < FEWEST_SPLIT_COLUMNS;
+        if (pass->traits.reduced_axes & pass->whole_axes & ck_axis_bit(axis) && !is_column)
             outline.longest_reduced = ck_max(outline.longest_reduced, extent);
         else
             outline.points *= (double)extent;

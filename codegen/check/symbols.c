@@ -126,12 +126,34 @@ static void make_tensor(ck_checker *checker, const ck_declared_tensor *declared,
     checker->tensors[declared->symbol->number] = tensor;
 }
 
+/* An extent that a comptime let chooses is the measure that its arm is written like, so that an axis of
+ * `G if c else H` is known to lie within a dimension of H. */
+static int chosen_measure(const ck_checker *checker, int number)
+{
+    const ck_description *description = checker->evaluator.description;
+    const ck_launch_facts *facts = checker->facts;
+    const ck_expression *choice = description->measures[number]->expression;
+    if (choice->kind != CK_SYNTAX_CHOICE || facts->measures[number].kind >= CK_MEASURE_EXACT)
+        return number;
+    const ck_symbol *let = ck_symbol_named(description, choice->items[0], CK_SYMBOL_LET);
+    if (!let || facts->symbols[let->index].value.kind != CK_VALUE_BOOLEAN)
+        return number;
+    const ck_expression *arm = choice->items[facts->symbols[let->index].value.integer ? 1 : 2];
+    for (int at = 0; at < description->measure_count; at++) {
+        if (facts->measures[at].kind != CK_MEASURE_UNUSED &&
+            ck_expression_equals(description->measures[at]->expression, arm))
+            return at;
+    }
+    return number;
+}
+
 static void make_axis(ck_checker *checker, int number)
 {
     const ck_declared_axis *declared = &checker->evaluator.description->axes[number];
     ck_axis *axis = &checker->pass->axes[number];
-    *axis = (ck_axis){
-        .name = declared->symbol->name, .tile = 1, .extent = measure_node(checker, declared->measure)};
+    *axis = (ck_axis){.name = declared->symbol->name,
+                      .tile = 1,
+                      .extent = measure_node(checker, chosen_measure(checker, declared->measure))};
     if (checker->declared->grid_axes & ck_axis_bit(number)) {
         axis->role = CK_AXIS_GRID;
     } else if (checker->declared->loop_axes & ck_axis_bit(number)) {

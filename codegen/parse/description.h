@@ -243,6 +243,7 @@ enum {
 typedef struct {
     ck_axes reduced_axes; /* named by some `over` */
     ck_axes reread_axes;  /* by two, or by one and a store's index */
+    ck_axes stored_axes;
     /* For each dimension of each tensor, 1 more than the axis whose bare name is always its index. */
     int16_t indices[CK_MAX_TENSORS][CK_MAX_RANK];
     bool hides_a_tensor; /* it indexes a parameter or a named value, so `indices` may lack an access */

@@ -21,7 +21,6 @@ typedef struct {
     int store_count;
     uint64_t named_tensors;
     uint64_t tensors_named_again;
-    ck_axes stored_axes;
 } survey;
 
 static void visit(survey *found, const ck_expression *expression, const int *parameter_axes);
@@ -132,7 +131,7 @@ static void visit(survey *found, const ck_expression *expression, const int *par
 static void note_stored_axes(survey *found, const ck_expression *index)
 {
     const ck_symbol *axis = ck_symbol_named(found->description, index, CK_SYMBOL_AXIS);
-    found->stored_axes |= axis ? ck_axis_bit(axis->number) : 0;
+    found->traits->stored_axes |= axis ? ck_axis_bit(axis->number) : 0;
     for (int at = 0; at < index->count; at++)
         note_stored_axes(found, index->items[at]);
 }
@@ -176,5 +175,5 @@ void ck_find_traits(const ck_description *description, ck_declared_pass *pass)
                         ck_axes_count(pass->has_grid ? pass->whole_axes : traits->reduced_axes) == 1;
     traits->may_hold |=
         (found.tensors_named_again & pass->stored_tensors) || (traits->has_scan && !is_lone_scan);
-    traits->reread_axes |= traits->reduced_axes & found.stored_axes;
+    traits->reread_axes |= traits->reduced_axes & traits->stored_axes;
 }
