@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from . import attention, by_formula, formulas, growth, orders, overheads, products, streams, training
+from . import attention, by_formula, formulas, growth, orders, overheads, products, scaled, streams, training
 from .rig import Rig
 from .rows import Contest, OwnYardstick, Row
 
@@ -138,6 +138,7 @@ def cpu_rows() -> Iterator[Row]:
     yield _row(
         "the same window, beside torch.compile", None, attention.beside_flex, torch.float32, shape, window
     )
+    yield _row("varlen_attention 8x8192x64, 8 sequences", 1, attention.varlen, torch.float32, 8, 8192, 64)
     for name in ("softmax", "layer_norm", "sum of rows", "sum of columns", "max of rows", "argmax of rows"):
         yield _row(f"{name} 4096x4096", 1, streams.beside_pytorch, name, (4096, 4096))
     yield from _cpu_formula_rows(shape)
@@ -188,6 +189,7 @@ def _variant_rows() -> Iterator[Row]:
     yield from _beside_own(
         "fp8 matmul 8192, block scales", 1.4, _our_matmul(large, True), products.fp8_in_blocks, 8192
     )
+    yield from _beside_own("scaled_matmul 8192", 1.4, _our_matmul(large, True), scaled.scaled_matmul, 8192)
     yield from _beside_own("matmul 4095", 0.85, _our_matmul(small, False), products.unaligned, 4095)
     yield from _beside_own(
         "matmul 4096 with a residual", 0.95, _our_matmul(small, False), products.with_residual, 4096
@@ -242,6 +244,9 @@ def _attention_rows() -> Iterator[Row]:
     yield beside_flex("documents", 1.5, lambda rig: attention.documents(rig, rig.size(shape[2])))
     yield beside_flex("ALiBi", 1.5, lambda rig: attention.alibi(rig, rig.size(shape[1], 2)))
     yield beside_flex("soft cap", 2.5, lambda _: attention.SOFT_CAP)
+    yield _row(
+        "varlen_attention 16x32768x128, 8 sequences", 1, attention.varlen, torch.bfloat16, 16, 32768, 128
+    )
     yield _row("one query, 32x32 heads, 8192 keys, dense", 0.9, attention.one_query, False)
     yield _row("one query, 32x32 heads, 8192 keys, paged", 0.9, attention.one_query, True)
 

@@ -27,6 +27,12 @@ typedef struct {
 #define HEADS "q=bf16[2,70,32] k=bf16[2,300,32] v=bf16[2,300,32]"
 #define IN_PLACE(...) FORMULA(OF_ROWS("f32", TO_ROWS("f32"), __VA_ARGS__), IN_PARTS), "x=f32[3,200] y=f32[3,200]:same(x)"
 
+#define NORMALISED(keys) \
+    FORMULA(OF_ROWS("f32", TO_ROWS("f32"), "c = x[m, n] - mean(x[m, n], over=n)", "y[m, n] = c * rsqrt(mean(c ** 2, over=n))"), keys)
+/* Row 0 keeps nothing. */
+#define OUT_OF_A_WHERE(keys) FORMULA(OF_ROWS("f32", TO_COLUMN("f32"), "kept: bool[m, n] = n < 40 * m", "best: f32[m] = 7", \
+    {"where": "kept", "do": ["best = max(x[m, n], over=n)", "best += 1"]}, "y[m] = best"), keys KEYS("grid": ["m"]))
+
 /* `then` composes the maps v -> a v + b, so it shows any change of order. */
 #define COMPOSED(keys, ...) FORMULA(OF_ROWS("i32", TO_ROWS("i32") ", \"z\": \"i32[M]\"", __VA_ARGS__), keys \
     KEYS("recipes": {"then(a1, b1, a2, b2)": ["return a1 * a2, b1 * a2 + b2"], "offset(u, v)": "u + v - x[m, 0]"})), "x=i32[3,201]"
@@ -46,13 +52,26 @@ static const row rows[] = {
     {"a narrow one is fused", PERCEPTRON(""), "x=bf16[40,64] up=bf16[64,600] down=bf16[600,32]", {"!\"stored\""}, false},
     {"a product that three loops read is stored",
      FORMULA(CK_JSON("inputs": {"x": "f32[M, K]", "w": "f32[N, K]"}, "outputs": {"y": "f32[M, N]"}, "axes": {"m": "M", "n": "N", "k": "K"},
-                     "body": ["z = dot(x[m, k], w[n, k], over=k)", "c = z - mean(z, over=n)", "y[m, n] = c * rsqrt(mean(c * c, over=n))"]), ""),
+                     "body": ["z = dot(x[m, k], w[n, k], over=k)", "c = z - mean(z, over=n)", "y[m, n] = c / mean(abs(c), over=n)"]), ""),
      "x=f32[20,16] w=f32[600,16]", {"\"stored\":[\"z\"]"}, false},
     {"a softmax inside a product",
      FORMULA(CK_JSON("inputs": {"s": "f32[I, J]", "v": "f32[J, E]"}, "outputs": {"o": "f32[I, E]"}, "axes": {"i": "I", "j": "J", "e": "E"},
                      "body": ["o[i, e] = dot(softmax(s[i, j], over=j), v[j, e], over=j)"]), ""),
      "s=f32[20,600] v=f32[600,16]", {"\"s\":\"once\""}, false},
     {"a softmax reads twice", SOFTMAX(SMALL_TILES), "x=f32[3,200]:range(-60,60)", {"\"x\":\"twice\""}, true},
+    {"so does a normalisation", NORMALISED(SMALL_TILES), "x=f32[3,200]:range(90,110)", {"\"x\":\"twice\""}, true},
+    {"a variance in parts", NORMALISED(IN_PARTS), "x=f32[3,201]:range(90,110)", {SPLIT("n"), "!reduce_kept_4"}, true},
+    {"a variance with an empty part", NORMALISED(IN_PARTS), "x=f32[3,64]:range(90,110)", {SPLIT("n")}, false},
+    {"a variance of infinities and NaNs", NORMALISED(IN_PARTS), "x=f32[40,70]:special", {SPLIT("n")}, false},
+    {"a mean whose square overflows",
+     FORMULA(OF_ROWS("f32", TO_COLUMN("f32"), "y[m] = sum((x[m, n] - mean(x[m, n], over=n)) ** 2, over=n)"), IN_PARTS),
+     "x=f32[2,128]:data(1180591620717411303424)", {SPLIT("n")}, false},
+    {"distances from another point than the mean",
+     FORMULA(OF_ROWS("f32", TO_COLUMN("f32"), "y[m] = sum((x[m, n] - sum(x[m, n], over=n) / M) ** 2, over=n)"), SMALL_TILES),
+     "x=f32[3,200]", {"\"x\":\"twice\""}, false},
+    {"a variable that leaves a where", OUT_OF_A_WHERE(IN_PARTS), "x=f32[7,200]", {SPLIT("n")}, true},
+    {"a variable with a layout", OUT_OF_A_WHERE(KEYS("tile": {"m": 8, "n": 16}, "layouts": {"kept": "split_rows"})),
+     "x=f32[7,200]", {STREAMED("n")}, true},
     {"infinities and NaNs", SOFTMAX(IN_PARTS), "x=f32[40,70]:special", {SPLIT("n")}, false},
     {"a row of -inf is NaN", FORMULA(OF_ROWS("f32", TO_COLUMN("f32"), "y[m] = logsumexp(x[m, n], over=n)"), IN_PARTS),
      "x=f32[2,100]:data(-inf)", {SPLIT("n")}, false},
@@ -76,7 +95,7 @@ static const row rows[] = {
     {"a sort is held", COMPOSED(SMALL_TILES, "y[m, n] = argsort(x[m, n], over=n)"), {"!" STREAMED("n")}, false},
     {"in place", IN_PLACE("y[m, n] = softmax(x[m, n], over=n)"), {SPLIT("n")}, false},
     {"in place, less the first", IN_PLACE("y[m, n] = x[m, n] - x[m, 0] - sum(x[m, n], over=n)"),
-     {STREAMED("n"), "one part would read what another stores"}, false},
+     {SPLIT("n"), "\"stored\""}, false},
     {"in place, reversed", IN_PLACE("y[m, n] = x[m, N - 1 - n]"), {SPREAD("m"), "!\"streamed\""}, false},
     {"a shifted view of the input",
      FORMULA(CK_JSON("inputs": {"x": "f32[N]"}, "outputs": {"y": "f32[N]"}, "axes": {"n": "N"}, "body": ["y[n] = x[n] + 1"]), KEYS("tile": {"n": 8})),

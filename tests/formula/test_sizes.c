@@ -31,6 +31,7 @@ static const lengths_row lengths_rows[] = {
     {"attention", ATTENTION("j <= i", ""), "q=bf16[1,#,64] k=bf16[1,#,64] v=bf16[1,#,64]", 600, 997},
     {"a long softmax", SOFTMAX(""), "x=f32[8,#]", 40000, 9973},
     {"few rows of a softmax", SOFTMAX(""), "x=f32[#,64]", 1, 5},
+    {"the library's attention", CK_JSON({"kernel": "attention"}), "q=bf16[1,8,2048,64] k=bf16[1,8,#,64] v=bf16[1,8,#,64]", 17, 31},
     {"a softmax with a tile", SOFTMAX(KEYS("tile": {"n": 32})), "x=f32[8,#]", 2, 3},
 };
 
