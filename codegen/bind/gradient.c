@@ -32,6 +32,17 @@ static bool choose(ck_binder *binder, const ck_declared_tensor *tensor)
     return true;
 }
 
+static bool has_an_output(const ck_binder *binder)
+{
+    const ck_description *description = binder->evaluator.description;
+    for (int at = 0; at < description->tensor_count; at++) {
+        if (description->tensors[at]->role == CK_TENSOR_OUTPUT &&
+            is_present(binder, description->tensors[at]->symbol))
+            return true;
+    }
+    return false;
+}
+
 bool ck_choose_gradients(ck_binder *binder)
 {
     const ck_description *description = binder->evaluator.description;
@@ -39,6 +50,10 @@ bool ck_choose_gradients(ck_binder *binder)
         if (description->tensors[at]->like && !choose(binder, description->tensors[at]))
             return false;
     }
+    if (description->is_gradient && !has_an_output(binder))
+        return ck_refuse_argument(
+            binder, "args", NULL,
+            "no float tensor is given, so there is no gradient; name a float scalar in 'of'");
     for (int at = 0; description->is_gradient && at < description->symbol_count; at++) {
         const ck_symbol *scalar = description->symbols[at];
         bool is_given = binder->arguments[at] && !cJSON_IsNull(binder->arguments[at]);

@@ -128,7 +128,7 @@ static bool can_be_made_again(ck_derived *derived)
         if (write->op == CK_OP_STORE && !ck_scatter_is_distinct(flow, &write->scatter, write->mask))
             return false;
     }
-    return !derived->reads_back && derived->description->pass_count == 1;
+    return !derived->reads_back;
 }
 
 /* In the order of the first store that has them all, so that rows lie as the output's do. */

@@ -249,6 +249,16 @@ static void note_solution(solver *work, int dimension, int axis, ck_node *place)
     move_axis(work, axis, place);
 }
 
+/* As in `group * CG + c`. Such an index is distinct as it stands, and solving it would try every group. */
+static bool has_two_long_digits(const ck_flow *flow, const ck_node *index)
+{
+    bool are_long = index->op == CK_OP_ADD && ck_axes_count(index->axes) == 2;
+    CK_EACH_AXIS (axis, index->axes)
+        are_long &= flow->pass->axes[axis].tile > 1;
+    return are_long && (has_two_digits(flow, index->operands[0], index->operands[1]) ||
+                        has_two_digits(flow, index->operands[1], index->operands[0]));
+}
+
 /* For `step * axis + rest`, by the longest such axis. */
 static bool solve_line(solver *work, int dimension, bool at_any_cost)
 {
@@ -315,6 +325,8 @@ static bool solve_index(solver *work, int dimension, bool at_any_cost)
 {
     ck_flow *flow = work->flow;
     ck_node *index = work->scatter->indices[dimension];
+    if (!at_any_cost && has_two_long_digits(flow, index))
+        return false;
     if (solve_line(work, dimension, at_any_cost) || solve_quotient(work, dimension))
         return true;
     if (index->axes & ~work->home_axes && !at_any_cost)

@@ -7,10 +7,14 @@
 #include "base/text.h"
 #include "protocol/json.h"
 
-#define STEP 1e-6
-/* The square of the step times a third derivative, and the rounding of the loss over the step, both with
- * room. */
-#define SLOPE_TOLERANCE 2e-6
+/* The difference errs by the square of its step, and by the rounding of the outputs over that step. */
+typedef struct {
+    double step;
+    double tolerance;
+} stride;
+
+static const stride of_f64 = {1e-6, 2e-6};
+static const stride of_f32 = {1e-3, 1e-3}; /* for a kernel with an output that is f32 whatever it is given */
 
 enum {
     SINGLE_ELEMENTS = 3
@@ -86,6 +90,7 @@ typedef struct {
     ck_trial forward;
     ck_trial gradient;
     unsigned short dice[3];
+    stride stride;
 } comparison;
 
 static void comparison_release(comparison *both)
@@ -124,16 +129,17 @@ static bool compare_along(comparison *both, const char *gradient, const double *
 {
     const char *input = gradient + strlen("d_");
     double losses[3];
-    if (!find_loss(both, input, direction, STEP, &losses[0]) ||
-        !find_loss(both, input, direction, -STEP, &losses[1]) ||
+    double step = both->stride.step;
+    if (!find_loss(both, input, direction, step, &losses[0]) ||
+        !find_loss(both, input, direction, -step, &losses[1]) ||
         !find_loss(both, input, direction, 0, &losses[2]))
         return has_failed(error, &both->forward);
     double slope = 0;
     for (int64_t at = 0; at < elements; at++)
         slope += direction[at] * ck_trial_get(&both->gradient, CK_TRIAL_EXPECTED, gradient, at);
-    double measured = (losses[0] - losses[1]) / (2 * STEP);
+    double measured = (losses[0] - losses[1]) / (2 * step);
     return fabs(slope - measured) <=
-               SLOPE_TOLERANCE * (1 + fabs(measured)) + fabs(losses[2]) * 1e-14 / STEP ||
+               both->stride.tolerance * (1 + fabs(measured)) + fabs(losses[2]) * 1e-14 / step ||
            ck_fail(error, CK_ERROR_INTERNAL, "%s gives a slope of %.9g, and finite differences %.9g",
                    gradient, slope, measured);
 }
@@ -154,12 +160,16 @@ static bool compare_slopes(comparison *both, const ck_bound_tensor *gradient, ck
 
 bool ck_gradient_has_the_slopes(const ck_gradient_call *call, ck_error *error)
 {
-    CK_AUTO(comparison) both = {.dice = {1, 2, 3}};
+    CK_AUTO(comparison) both = {.dice = {1, 2, 3}, .stride = of_f64};
     if (!ck_gradient_bind(&both.gradient, "cpu", call, "f64", NULL) ||
         !ck_trial_run_reference(&both.gradient))
         return has_failed(error, &both.gradient);
     if (!bind_forward(&both.forward, "cpu", call, "f64", NULL))
         return has_failed(error, &both.forward);
+    for (int at = 0; at < both.forward.binding.tensor_count; at++) {
+        const ck_bound_tensor *output = &both.forward.binding.tensors[at];
+        both.stride = output->role == CK_TENSOR_OUTPUT && output->view.dtype == CK_F32 ? of_f32 : both.stride;
+    }
     int compared = 0;
     for (int at = 0; at < both.gradient.binding.tensor_count; at++) {
         const ck_bound_tensor *gradient = &both.gradient.binding.tensors[at];
