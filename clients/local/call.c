@@ -75,7 +75,7 @@ static bool read_view(const cubek_argument *argument, ck_view *view, ck_reach *r
 
 static bool is_output(const ck_description *description, const char *name)
 {
-    const ck_symbol *symbol = ck_symbol_find(description, name, description->top_layer);
+    const ck_symbol *symbol = ck_argument_find(description, name);
     return symbol && symbol->kind == CK_SYMBOL_TENSOR &&
            description->tensors[symbol->number]->role == CK_TENSOR_OUTPUT;
 }

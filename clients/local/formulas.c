@@ -147,6 +147,16 @@ static bool write_declared_dimension(ck_binder *binder, const ck_declared_tensor
     return true;
 }
 
+/* A gradient has its argument's own shape, which may be broadcast. That of a scalar has no dimensions. */
+static void write_gradient_shape(const ck_binder *binder, const ck_symbol *argument, ck_text *text)
+{
+    for (int at = 0; argument->kind == CK_SYMBOL_TENSOR && at < binder->tensors[argument->number].view.rank;
+         at++) {
+        ck_json_separate(text);
+        ck_text_format(text, "[\"size\",\"%s\",%d]", argument->name, at);
+    }
+}
+
 static bool write_output(ck_binder *binder, const ck_declared_tensor *tensor, ck_text *text)
 {
     ck_dtype type = CK_BOOL;
@@ -155,7 +165,10 @@ static bool write_output(ck_binder *binder, const ck_declared_tensor *tensor, ck
     ck_json_separate(text);
     ck_text_format(text, "{\"name\":\"%s\",\"dtype\":\"%s\",\"shape\":[", tensor->symbol->name,
                    ck_dtypes[type].name);
-    for (int at = 0; at < tensor->rank; at++) {
+    bool is_gradient = tensor->part == CK_PART_GRADIENT;
+    if (is_gradient)
+        write_gradient_shape(binder, tensor->like, text);
+    for (int at = 0; !is_gradient && at < tensor->rank; at++) {
         if (!write_declared_dimension(binder, tensor, at, text))
             return false;
     }

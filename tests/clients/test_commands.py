@@ -191,3 +191,9 @@ def test_named_buffers_are_listed_and_freed(second_daemon, monkeypatch):
     client("free", status=2)
     assert client("free", "--all").stdout == "freed 1 buffer\n"
     assert client("buffers").stdout == "0 named buffers, 0 B\n"
+
+
+def test_a_recipe_goes_to_the_kernel_that_a_gradient_is_of():
+    Path("gradient.json").write_text('{"gradient": "matmul", "of": ["a"]}')
+    reply = ask("run", "gradient.json", "a=[[1]]", "b=[[3]]", "d_c=[[1]]", "--recipe", "epilogue=5 * x")
+    assert reply["outputs"]["d_a"]["data"] == [15]

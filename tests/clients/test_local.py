@@ -254,3 +254,17 @@ print(len(listener.accept()[0].recv(1)))
             with pytest.raises(cubek.Error, match="belongs to user 60001") as caught:
                 cubek.local(path).softmax(x=normal(3))
             assert (caught.value.kind, other.stdout.read()) == ("denied", b"0\n")
+
+
+@pytest.mark.parametrize("connect", [cubek.connect, cubek.local])
+def test_a_gradient_is_a_kernel_like_any_other(connect):
+    a, b, shift, d_c = normal(3, 4), normal(4, 5, seed=1), normal(5, seed=2), normal(3, 5, seed=3)
+    gradient = connect().kernel({"gradient": "matmul"})
+    result = gradient(a=a, b=b, epilogue="2 * x + shift[n]", shift=shift, d_c=d_c)
+    assert result._fields == ("d_a", "d_b", "d_shift")
+    for actual, expected in zip(result, [2 * d_c @ b.T, 2 * a.T @ d_c, d_c.sum(0)]):
+        np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+    d_b = np.empty_like(b)
+    connect().kernel({"gradient": "matmul", "of": ["b"]})(a=a, b=b, d_c=d_c, d_b=d_b)
+    np.testing.assert_allclose(d_b, a.T @ d_c, atol=1e-5)

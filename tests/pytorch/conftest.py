@@ -13,6 +13,10 @@ BUILD = Path(os.environ["CUBEK_BUILD"])
 
 # cubek.torch loads the library that lies beside cubekd when it is imported.
 os.environ["PATH"] = f"{BUILD}{os.pathsep}{os.environ['PATH']}"
+# OpenMP's threads would spin on cores that the daemon's compilers need.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+# Inductor would first build and run a program for each kind of vector instruction.
+os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ HEADS = {"q": (2, 4, 5, 3), "k": (2, 2, 6, 3), "v": (2, 2, 6, 2)}
 
 # A kernel, the shapes of the tensors that need gradients, and its other keywords.
 CALLS = {
-    "matmul": ("matmul", {"a": (2, 1, 3, 4), "b": (3, 4, 5), "bias": (5,)}, {"epilogue": "tanh(acc)"}),
+    "matmul": ("matmul", {"a": (2, 1, 3, 4), "b": (3, 4, 5), "bias": (5,)}, {"epilogue": "tanh(x)"}),
     "grouped_matmul": ("grouped_matmul", {"a": (5, 3), "b": (2, 3, 4)}, {"starts": integers(0, 2, 5)}),
     "conv2d": ("conv2d", {"x": (1, 2, 5, 4), "w": (3, 2, 2, 2), "bias": (3,)}, {"padding": [1, 0]}),
     "attention": ("attention", HEADS, {"mask": "j <= i"}),
