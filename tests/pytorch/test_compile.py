@@ -110,3 +110,14 @@ def test_an_exported_program_holds_all_of_its_kernels(tmp_path):
     )
     x = torch.randn(6, 8)
     assert_close(torch.export.load(tmp_path / "norm.pt2").module()(x), functional.layer_norm(x, [8], eps=0.5))
+
+
+def test_a_comptime_value_that_changes_is_traced_again():
+    def function(x, axis, cubic_a):
+        y = cubek.torch.resample(x=x, height=3, width=4, filter="cubic", cubic_a=cubic_a)
+        return cubek.torch.reduce(x=y, axis=axis)
+
+    compiled, _ = compile_counting(function)
+    x = torch.randn(2, 2, 6, 7)
+    for settings in (2, -0.5), (3, -0.75):
+        assert torch.equal(compiled(x, *settings), function(x, *settings))

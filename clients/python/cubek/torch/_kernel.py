@@ -11,6 +11,7 @@ import functools
 import json
 import types
 from collections.abc import Callable, Mapping, Sequence
+from operator import index
 from typing import Any
 
 import torch
@@ -94,7 +95,9 @@ def _as_constant(value: Any) -> Any:
     """With dynamic shapes torch.compile makes numbers symbolic, and a comptime value cannot be."""
     if isinstance(value, (list, tuple)):
         return tuple([_as_constant(item) for item in value])
-    return guard_scalar(value) if type(value) in (bool, int, float, torch.SymInt, torch.SymFloat) else value
+    if type(value) in (int, torch.SymInt):
+        return index(value)
+    return guard_scalar(value) if type(value) in (float, torch.SymFloat) else value
 
 
 def _as_stand_in(value: Any) -> Any:
