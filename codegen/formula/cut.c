@@ -61,6 +61,7 @@ static bool plan(ck_formula *formula, const char *after, ck_error *error)
 {
     if (!simplify(formula, after, error))
         return false;
+    ck_orient_chains(formula->pass);
     ck_find_obstacles(formula);
     ck_choose_tiles(formula);
     open_wheres(formula);

@@ -80,6 +80,9 @@ void ck_drop_pins(ck_pass *pass);
 /* tiles.c */
 
 void ck_choose_tiles(ck_formula *formula);
+/* Puts a dot of another's result, and that one, the way round in which the result stays in registers: its rows
+ * are the rows of both. */
+void ck_orient_chains(ck_pass *pass);
 /* Whether the node is a dot each of whose operands has a long axis that the other lacks. */
 bool ck_is_matrix_product(const ck_pass *pass, const ck_node *node);
 /* The last such dot that goes into the value, without passing through another; or NULL. */

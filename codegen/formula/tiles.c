@@ -119,6 +119,15 @@ static product_tiles tiles_on_cpu(int fill, int64_t rows)
     return by_fill[fill];
 }
 
+static bool has_a_twin(const ck_pass *pass, const ck_node *dot)
+{
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        if (node != dot && node->op == CK_OP_DOT && node->axes == dot->axes)
+            return true;
+    }
+    return false;
+}
+
 /* A product that is reduced again leaves room for that work, and has long columns whatever the fill says. */
 static product_tiles tiles_of_product(const chooser *self, const ck_node *dot)
 {
@@ -133,6 +142,9 @@ static product_tiles tiles_of_product(const chooser *self, const ck_node *dot)
         return fill >= 2 && rows > 64 && bytes <= 4 ? (product_tiles){128, 128, 16}
                                                     : (product_tiles){64, 64, 32};
     int64_t depth = 128 / bytes;
+    /* Two products of one shape share the registers, and leave some for a sum of them. */
+    if (fill >= 2 && rows > 64 && has_a_twin(self->pass, dot))
+        return (product_tiles){128, 64, depth};
     if (fill >= 2 && rows > 64)
         return (product_tiles){128, fill == CK_FULLEST ? CK_WIDEST_PRODUCT : 128, depth};
     return (product_tiles){64, instruction->form->issuer == CK_BY_GROUP ? 128 : 64, depth};
@@ -160,27 +172,52 @@ static product_tiles shrunk(product_tiles tiles, int attempt)
     return tiles;
 }
 
-static void size_chain(chooser *self, const ck_node *dot, int side, const ck_node *first)
+/* Whether the node is a product that has a tile of its own in each step of the dot. */
+static bool is_step_of(const ck_pass *pass, const ck_node *node, const ck_node *dot)
+{
+    return ck_is_matrix_product(pass, node) && node->axes & dot->over;
+}
+
+/* Those that a step of the dot holds at once: one in attention, and two in its gradient. */
+static int count_step_products(const chooser *self, const ck_node *dot)
+{
+    int count = 0;
+    for (const ck_node *node = self->pass->body.first; node; node = ck_node_following(node))
+        count += is_step_of(self->pass, node, dot);
+    return count;
+}
+
+static void size_chain(chooser *self, const ck_node *dot, int side)
 {
     int attempt = self->formula->cut->attempt;
     ck_axes rows = own_axes(dot, side);
     ck_axes columns = own_axes(dot, 1 - side);
     product_tiles tiles = tiles_of_chain(self, dot, bound_of(self, rows), bound_of(self, columns));
+    if (!self->is_cpu && count_step_products(self, dot) > 1)
+        tiles.depth /= 2;
     give_to_leader(self, rows, ck_max(tiles.rows >> (attempt + 1) / 2, CK_BLOCK_ROWS));
     /* Few rows leave registers for more columns, which saves working the first product out again. */
     bool has_few_rows = ck_tile_elements(self->pass, rows) <= CK_BLOCK_ROWS;
     give_to_leader(self, columns, (has_few_rows ? 2 * CK_WIDEST_PRODUCT : tiles.columns) >> attempt / 3);
     give_to_leader(self, dot->over, ck_max(tiles.depth >> attempt, CK_BLOCK_ROWS));
-    if (bound_of(self, first->over) <= LONGEST_HELD_DEPTH >> attempt / 3)
-        give_to_leader(self, first->over, LONGEST_HELD_DEPTH);
+    for (const ck_node *node = self->pass->body.first; node; node = ck_node_following(node)) {
+        if (is_step_of(self->pass, node, dot) && bound_of(self, node->over) <= LONGEST_HELD_DEPTH >> attempt / 3)
+            give_to_leader(self, node->over, LONGEST_HELD_DEPTH);
+    }
+}
+
+/* Whether this operand of the dot is made from another product, whose columns it sums over. */
+static bool is_chained(const ck_pass *pass, const ck_node *dot, int side)
+{
+    const ck_node *first = ck_product_within(pass, dot->operands[side]);
+    return first && first->axes & dot->over;
 }
 
 static void size_product(chooser *self, const ck_node *dot)
 {
     for (int side = 0; side < 2; side++) {
-        const ck_node *first = ck_product_within(self->pass, dot->operands[side]);
-        if (first && first->axes & dot->over)
-            size_chain(self, dot, side, first);
+        if (is_chained(self->pass, dot, side))
+            size_chain(self, dot, side);
     }
     product_tiles tiles = shrunk(tiles_of_product(self, dot), self->formula->cut->attempt);
     give_to_leader(self, own_axes(dot, 0), tiles.rows);
@@ -188,6 +225,27 @@ static void size_product(chooser *self, const ck_node *dot)
     give_to_leader(self, dot->over, tiles.depth);
     CK_EACH_AXIS (axis, dot->axes)
         give(self, axis, 1);
+}
+
+static void swap_operands(ck_node *dot)
+{
+    ck_node *first = dot->operands[0];
+    dot->operands[0] = dot->operands[1];
+    dot->operands[1] = first;
+}
+
+void ck_orient_chains(ck_pass *pass)
+{
+    for (ck_node *dot = pass->body.first; dot; dot = ck_node_following(dot)) {
+        if (!ck_is_matrix_product(pass, dot) || !is_chained(pass, dot, 0) == !is_chained(pass, dot, 1))
+            continue;
+        if (is_chained(pass, dot, 1))
+            swap_operands(dot);
+        for (ck_node *step = pass->body.first; step != dot; step = ck_node_following(step)) {
+            if (is_step_of(pass, step, dot) && own_axes(step, 0) & dot->over && own_axes(step, 1) & own_axes(dot, 0))
+                swap_operands(step);
+        }
+    }
 }
 
 /* The last first, since it is the one whose sums stay in registers. */
@@ -327,6 +385,16 @@ static bool only_folds(const ck_pass *pass, ck_axes axes)
     return true;
 }
 
+/* Each row of each tensor that a sum of columns reads at once is a stream for the processor to prefetch. On an
+ * AMD EPYC, one tensor does best with 16 rows, and two with 4. */
+static int64_t share_of_streams(const ck_pass *pass, ck_axes axes)
+{
+    int64_t loads = 0;
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node))
+        loads += node->op == CK_OP_LOAD && ck_axes_within(axes, node->axes);
+    return loads > 1 ? 4 : 1;
+}
+
 static void size_the_rest(chooser *self)
 {
     ck_formula *formula = self->formula;
@@ -349,6 +417,7 @@ static void size_the_rest(chooser *self)
         elements = self->is_cpu ? 65536 : 8192;
     } else if (self->is_cpu && reduced && (streamed || keeps_columns) && only_folds(self->pass, reduced)) {
         elements = self->pass->size.has_lone_rows ? elements : 32768;
+        elements /= keeps_columns ? share_of_streams(self->pass, ck_axis_bit(columns) | ck_axis_bit(ck_axes_first(reduced))) : 1;
     } else if (self->is_cpu && streamed && keeps_columns) {
         elements = 16384;
     } else if (!streamed && has_while(self->pass)) {

@@ -161,12 +161,28 @@ static void pass_through_shuffle(ck_flow *flow, const ck_node *shuffle, ck_maske
     ck_conjoin(flow, &gradient->applied, scatter_back(flow, shuffle, kept));
 }
 
+/* A product's columns are its right operand's, and should lie along the rows of the tensor that it is for. */
+static bool goes_on_the_right(const ck_node *dot, int operand)
+{
+    const ck_node *load = dot->operands[operand];
+    while (load->op == CK_OP_CAST || load->op == CK_OP_SELECT)
+        load = load->operands[load->op == CK_OP_SELECT];
+    if (load->op != CK_OP_LOAD || load->tensor->rank == 0)
+        return operand == 1;
+    return !(load->operands[load->tensor->rank - 1]->axes & dot->over);
+}
+
+static void pass_through_dot(ck_flow *flow, const ck_node *dot, int operand, ck_masked *gradient)
+{
+    ck_axes over = (dot->axes | dot->over) & ~dot->operands[operand]->axes;
+    *gradient = ck_masked_dot(flow, gradient, dot->operands[1 - operand], (ck_dot_form){over, dot->precision, goes_on_the_right(dot, operand)});
+}
+
 bool ck_pass_gradient_across(ck_flow *flow, ck_node *node, int operand, ck_masked *gradient)
 {
     ck_axes lacked = ~node->operands[operand]->axes;
     if (node->op == CK_OP_DOT) {
-        *gradient = ck_masked_dot(flow, gradient, node->operands[1 - operand],
-                                  (node->axes | node->over) & lacked, node->precision);
+        pass_through_dot(flow, node, operand, gradient);
     } else if (node->op == CK_OP_REDUCE) {
         ck_axes axes = pass_through_reduction(flow, node, gradient);
         *gradient = ck_masked_sum(flow, gradient, axes & lacked);

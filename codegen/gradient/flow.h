@@ -110,9 +110,15 @@ ck_masked ck_masked_add(ck_flow *flow, const ck_masked *one, const ck_masked *ot
 
 /* A sum of dots becomes one dot. */
 ck_masked ck_masked_sum(ck_flow *flow, const ck_masked *terms, ck_axes over);
+
+typedef struct {
+    ck_axes over;
+    ck_precision precision;
+    bool is_swapped; /* the operands change places */
+} ck_dot_form;
+
 /* A dot with an operand of the forward's, and in that operand's type. */
-ck_masked ck_masked_dot(ck_flow *flow, const ck_masked *left, ck_node *right, ck_axes over,
-                        ck_precision precision);
+ck_masked ck_masked_dot(ck_flow *flow, const ck_masked *left, ck_node *right, ck_dot_form form);
 
 /* places.c */
 

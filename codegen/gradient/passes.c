@@ -164,10 +164,12 @@ static ck_pass_size weigh(const ck_pass *pass)
     ck_pass_outline outline = {.points = 1, .is_populated = true};
     ck_axes stored = 0;
     ck_axes reduced = 0;
+    ck_axes accumulated = 0;
     for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
         stored |= ck_changes_tensor(node) ? node->axes : 0;
         reduced |= ck_is_scan(node) ? ck_axis_bit(node->axis) : ck_reduced_axes(node);
         outline.has_dot |= node->op == CK_OP_DOT;
+        accumulated |= node->op == CK_OP_DOT ? node->axes : 0;
         outline.has_scan |= ck_is_scan(node);
     }
     CK_EACH_AXIS (axis, stored | reduced) {
@@ -175,8 +177,8 @@ static ck_pass_size weigh(const ck_pass *pass)
         outline.is_populated &= pass->axes[axis].extent->range.low > 0;
         if (reduced & ck_axis_bit(axis))
             outline.longest_reduced = ck_max(outline.longest_reduced, extent);
-        if (stored & ck_axis_bit(axis) &&
-            (!(reduced & ck_axis_bit(axis)) || (outline.has_dot && extent <= CK_LARGE_EXTENT)))
+        /* A head is summed over in one dot, and is the columns of another. */
+        if (!(reduced & ck_axis_bit(axis)) || (accumulated & ck_axis_bit(axis) && extent <= CK_WIDEST_PRODUCT))
             outline.points *= (double)extent;
     }
     outline.has_rows = !ck_is_contiguous_somewhere(pass, stored & ~reduced);

@@ -167,6 +167,13 @@ ck_node *ck_flow_rebuild(ck_flow *flow, ck_node *value, ck_notes *made, bool res
         model.operands[at] = ck_flow_rebuild(flow, model.operands[at], made, resolves_shuffles);
     if (model.mask)
         model.mask = ck_flow_rebuild(flow, model.mask, made, resolves_shuffles);
+    /* Operands are worked out in order. With the forward's first, its exponential overlaps the other's dot. */
+    ck_node *const *factors = value->operands;
+    if (resolves_shuffles && value->op == CK_OP_MULTIPLY && factors[0]->axes == factors[1]->axes && factors[1]->id < factors[0]->id) {
+        ck_node *later = model.operands[0];
+        model.operands[0] = model.operands[1];
+        model.operands[1] = later;
+    }
     flow->builder.location = value->location;
     if (resolves_shuffles && value->op == CK_OP_SHUFFLE) {
         again = ck_flow_move(flow, model.operands[0], model.axis, model.operands[1]);

@@ -315,8 +315,14 @@ static bool solve_quotient(solver *work, int dimension)
         flow, ck_flow_axis(flow, is_fixed ? count : divided->extent, axes_in_use(work), divided->name));
     ck_node *first =
         ck_flow_map(flow, CK_OP_MULTIPLY, ck_flow_coordinate(flow, work->homes[dimension]), stride);
-    note_solution(work, dimension, index->operands[0]->axis, ck_flow_map(flow, CK_OP_ADD, first, member));
+    ck_node *place = ck_flow_map(flow, CK_OP_ADD, first, member);
+    note_solution(work, dimension, index->operands[0]->axis, place);
     work->scatter->domain |= member->axes;
+    /* One test, which can end a loop, then says all that there is to say of the place. */
+    count = ck_flow_map(flow, CK_OP_MIN, count, ck_flow_map(flow, CK_OP_SUBTRACT, divided->extent, first));
+    ck_node *exists = ck_flow_range_test(flow, place, divided->extent);
+    if (exists->block && place->op == CK_OP_ADD)
+        ck_note_set(flow, &flow->simpler, exists, ck_flow_number(flow, CK_BOOL, 1));
     keep_where(work, ck_flow_range_test(flow, member, count));
     return true;
 }

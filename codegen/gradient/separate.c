@@ -14,7 +14,7 @@
 
 enum {
     DEEPEST_FUSED_HEAD = 1024, /* the bound of the widest head */
-    DEEPEST_FUSED_PRODUCT = CK_WIDEST_PRODUCT,
+    DEEPEST_FUSED_PRODUCT = 128, /* beyond it, two more products cost more than storing one */
     LAST_CONTEXT = 63,
     MOST_STORED = CK_MAX_SCRATCH_TENSORS * 3 / 4, /* which leaves some for splits */
 };
@@ -28,6 +28,7 @@ typedef struct {
 
     /* Of the values that it is made from by elementwise operations and that have all its axes. */
     bool is_plain; /* a load, at most cast, masked or moved */
+    bool is_masked_load;
     bool has_fused_product;
     bool has_work;
     bool has_saved;
@@ -84,14 +85,23 @@ static bool fits_an_output(const planner *self, ck_axes axes)
     return false;
 }
 
+/* Whether the forward multiplies a value of these axes again, as attention does its scores. */
+static bool is_chained(const planner *self, ck_axes axes)
+{
+    for (const ck_node *node = self->derived->last_forward_value; node; node = node->previous) {
+        if (node->op == CK_OP_DOT && (node->operands[0]->axes == axes || node->operands[1]->axes == axes))
+            return true;
+    }
+    return false;
+}
+
 /* A product that is shallow, and larger than its operands and than any output. */
 static bool is_fused(const planner *self, const ck_node *node)
 {
     if (!ck_is_matrix_product(self->pass, node) || fits_an_output(self, node->axes))
         return false;
     int64_t depth = ck_tile_elements(self->pass, node->over);
-    bool has_heads = node->axes & node->operands[0]->axes & node->operands[1]->axes;
-    return depth <= (has_heads ? DEEPEST_FUSED_HEAD : DEEPEST_FUSED_PRODUCT) &&
+    return depth <= (is_chained(self, node->axes) ? DEEPEST_FUSED_HEAD : DEEPEST_FUSED_PRODUCT) &&
            depth <= ck_min(ck_tile_elements(self->pass, own_axes(node, 0)),
                            ck_tile_elements(self->pass, own_axes(node, 1)));
 }
@@ -116,9 +126,10 @@ static void find_traits(const planner *self, const ck_node *node)
 {
     traits *own = &self->of[node->id];
     bool is_masking = node->op == CK_OP_SELECT && node->operands[2]->op == CK_OP_CONSTANT;
-    bool passes_on = is_masking || node->op == CK_OP_CAST || node->op == CK_OP_SHUFFLE;
-    own->is_plain =
-        node->op == CK_OP_LOAD || (passes_on && self->of[node->operands[is_masking]->id].is_plain);
+    /* A `where` becomes a loop's bounds, or lets tiles be skipped. Any other mask is work. */
+    bool passes_on = (is_masking && node->operands[0]->is_condition) || node->op == CK_OP_CAST || node->op == CK_OP_SHUFFLE;
+    own->is_plain = node->op == CK_OP_LOAD || (passes_on && self->of[node->operands[is_masking]->id].is_plain);
+    own->is_masked_load = is_masking && self->of[node->operands[1]->id].is_plain;
     own->has_product = ck_is_matrix_product(self->pass, node);
     own->has_seed = part_of(self, node) == CK_PART_SEED;
     own->has_saved = part_of(self, node) == CK_PART_SAVED;
@@ -253,6 +264,9 @@ static double gain_of_storing(const planner *self, const ck_node *node)
         return INFINITY;
     bool saves_once = is_shared(own) && own->has_work &&
                       (own->is_repeated || runs_along(node) || node->op == CK_OP_SHUFFLE);
+    /* Logits would take more memory than their gradient, to save one product in four. */
+    saves_once &= own->is_repeated || !ck_is_matrix_product(self->pass, node) || fits_an_output(self, node->axes) ||
+                  __builtin_popcount(own->groups) + __builtin_popcountll(own->contexts) > 3;
     double repeats = saves_once || (own->is_repeated && own->has_work && own->has_product);
     for (int at = 0; own->is_repeated && at < self->plan->group_count; at++) {
         const ck_group *group = &self->plan->groups[at];
@@ -262,7 +276,7 @@ static double gain_of_storing(const planner *self, const ck_node *node)
             (is_in_a_loop || (own->has_work && is_worked_out_again(self, node, group))))
             repeats += (double)ck_tile_elements(self->pass, group->axes & ~node->axes);
     }
-    return own->work * (repeats + (own->feeds_wide_product && own->has_seed));
+    return own->work * (repeats + (own->feeds_wide_product && (own->has_seed || own->is_masked_load)));
 }
 
 /* A pass over rows can store what it finds for each, and passes that only store can be one. */
@@ -274,8 +288,8 @@ static bool can_store(const planner *self, const ck_node *node, int number)
         return false;
     if (!group->writes.first)
         return node->axes == group->axes ||
-               (!group->has_product == !own->has_product && ck_axes_within(node->axes, group->axes) &&
-                own->groups & group_bit(number) && are_short(self->pass, group->axes & ~node->axes));
+               (group->has_product == own->has_product && are_short(self->pass, group->axes ^ node->axes) &&
+                (ck_axes_within(node->axes, group->axes) || ck_axes_within(group->axes, node->axes)));
     return own->groups & group_bit(number) && group->writes.first->op == CK_OP_STORE && !own->has_product &&
            !group->has_product && own->contexts == 1 && ck_axes_within(node->axes, group->axes) &&
            ck_axes_within(group->axes & ~node->axes, own->reduced);
@@ -295,6 +309,7 @@ static void store(planner *self, ck_node *node)
     if (self->lacks_room)
         return;
     plan->stored[plan->stored_count++] = (ck_stored){node, group};
+    plan->groups[group].axes |= node->axes;
     plan->groups[group].has_product |= own->has_product;
     make_needed(plan, group, own->groups);
     own->groups = group_bit(group);

@@ -1,10 +1,10 @@
 /* Sums and dots, in the form that a person would write. The terms are taken apart into factors and masks, and
  * each goes where it costs least:
  *
- *     dot(d_o / total, v, over=e)    becomes    dot(d_o, v, over=e) / total
- *     dot(d_o / total, p, over=i)    becomes    dot(d_o, T(p / total), over=i)
+ *     dot(d_s * scale, k, over=j)                 becomes    dot(T(d_s), k, over=j) * scale
+ *     dot(d_c * scales[n, k], codes, over=n)      becomes    dot(d_c, T(codes * scales[n, k]), over=n)
  *
- * So a tensor that is only loaded goes to the matrix instruction as it lies, and is not rounded again. */
+ * A factor that adds no axis to a gradient stays with it, so that its two products have the same operand. */
 #include "codegen/evaluate/value.h"
 #include "codegen/gradient/flow.h"
 
@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     ck_flow *flow;
     ck_axes over;
+    ck_axes inner; /* a factor with none of these goes outside at once */
     ck_dtype type;
     int inside_count;
     factor inside[MOST_FACTORS];
@@ -66,7 +67,7 @@ static bool has_lesser_factor(const ck_node *node, ck_axes axes, int depth)
 static void take_apart(product *terms, factor whole, int depth)
 {
     ck_node *node = whole.node;
-    if (!(node->axes & terms->over)) {
+    if (!(node->axes & terms->inner)) {
         terms->outside = apply(terms->flow, terms->outside, whole);
     } else if (depth == 0 || !is_product(node) || !has_lesser_factor(node, node->axes, depth)) {
         terms->inside[terms->inside_count++] = whole;
@@ -80,9 +81,9 @@ static void take_apart(product *terms, factor whole, int depth)
     }
 }
 
-static product product_of(ck_flow *flow, const ck_masked *terms, ck_axes over)
+static product product_of(ck_flow *flow, const ck_masked *terms, ck_axes over, ck_axes inner)
 {
-    product found = {.flow = flow, .over = over, .type = terms->value->type, .mask = terms->pending};
+    product found = {.flow = flow, .over = over, .inner = inner, .type = terms->value->type, .mask = terms->pending};
     ck_conjoin_all(flow, &found.mask, &terms->applied);
     take_apart(&found, (factor){unmask(&found, terms->value), false}, __builtin_ctz(MOST_FACTORS));
     return found;
@@ -161,11 +162,17 @@ static int side_for(ck_node *const *sides, ck_axes axes)
            (!fits_first || (is_loaded(sides[0]) && !is_loaded(sides[1])));
 }
 
-/* What a user's condition hides may hold anything, so it is hidden on each side that can. */
-static void mask_sides(product *terms, ck_node **sides)
+/* What a user's condition hides may hold anything, so it is hidden on each side that can. A gradient that is
+ * worked out also takes the choices that could wait, so that it is the same value in both of its products. */
+static void mask_sides(product *terms, const ck_conjunction *outside, ck_node **sides)
 {
     ck_flow *flow = terms->flow;
     ck_conjunction masks[2] = {0};
+    for (int at = 0; at < outside->count && !is_loaded(sides[0]); at++) {
+        ck_node *term = outside->terms[at];
+        if (!term->is_condition && term->op != CK_OP_REDUCE && ck_axes_within(term->axes, sides[0]->axes))
+            ck_conjoin(flow, &masks[0], term);
+    }
     for (int at = 0; at < terms->mask.count; at++) {
         ck_node *term = terms->mask.terms[at];
         bool hides_data = term->op != CK_OP_REDUCE && !ck_note_of(&flow->range_tests, term);
@@ -179,23 +186,28 @@ static void mask_sides(product *terms, ck_node **sides)
         sides[side] = ck_zero_outside(flow, &masks[side], sides[side]);
 }
 
-static ck_masked dot_of(product *terms, ck_node **sides, ck_dtype operand_type, ck_precision precision)
+static ck_masked dot_of(product *terms, ck_node **sides, ck_dtype operand_type, ck_dot_form form)
 {
     ck_flow *flow = terms->flow;
     ck_masked result = start_result(terms);
     for (int at = 0; at < terms->inside_count; at++) {
-        ck_node **side = &sides[side_for(sides, terms->inside[at].node->axes)];
-        *side = apply(flow, unrounded(flow, *side, terms->type), terms->inside[at]);
+        ck_axes axes = terms->inside[at].node->axes;
+        bool fits_first = ck_axes_within(axes, sides[0]->axes);
+        ck_node **side = &sides[!fits_first && ck_axes_within(axes, sides[1]->axes)];
+        if (fits_first || axes & terms->over)
+            *side = apply(flow, unrounded(flow, *side, terms->type), terms->inside[at]);
+        else
+            terms->outside = apply(flow, terms->outside, terms->inside[at]);
     }
     for (int side = 0; side < 2; side++)
         sides[side] = ck_flow_cast(flow, operand_type, sides[side]);
-    mask_sides(terms, sides);
+    mask_sides(terms, &result.pending, sides);
     result.value = ck_flow_add(flow, &(ck_node){.op = CK_OP_DOT,
                                                 .type = ck_accumulator_type(operand_type),
                                                 .over = count_repeats(terms, sides[0]->axes | sides[1]->axes),
-                                                .precision = precision,
+                                                .precision = form.precision,
                                                 .operand_count = 2,
-                                                .operands = {sides[0], sides[1]}});
+                                                .operands = {sides[form.is_swapped], sides[!form.is_swapped]}});
     return finish_result(terms, result);
 }
 
@@ -208,9 +220,9 @@ static factor take_factor(product *terms, int which)
     return taken;
 }
 
-ck_masked ck_masked_dot(ck_flow *flow, const ck_masked *left, ck_node *right, ck_axes over,
-                        ck_precision precision)
+ck_masked ck_masked_dot(ck_flow *flow, const ck_masked *left, ck_node *right, ck_dot_form form)
 {
+    ck_axes over = form.over;
     /* Eight bits are too few for a gradient, and bf16 holds every fp8 value. */
     ck_dtype operand_type = ck_is_fp8(right->type) ? CK_BF16 : right->type;
     if (!(right->axes & over) || !(left->value->axes & over)) {
@@ -218,11 +230,16 @@ ck_masked ck_masked_dot(ck_flow *flow, const ck_masked *left, ck_node *right, ck
             ck_masked_scale(flow, *left, CK_OP_MULTIPLY, ck_flow_cast(flow, left->value->type, right));
         return ck_masked_sum(flow, &terms, over);
     }
-    product terms = product_of(flow, left, over);
-    ck_node *first = terms.inside_count > 0 ? apply(flow, NULL, take_factor(&terms, 0))
-                                            : ck_flow_number(flow, terms.type, 1);
+    product terms = product_of(flow, left, over, ~(ck_axes)0);
+    /* The factor that has most of the axes which the other operand lacks stands for the gradient. */
+    int core = 0;
+    for (int at = 1; at < terms.inside_count; at++) {
+        ck_axes own = ~right->axes | over;
+        core = ck_axes_count(terms.inside[at].node->axes & own) > ck_axes_count(terms.inside[core].node->axes & own) ? at : core;
+    }
+    ck_node *first = terms.inside_count > 0 ? apply(flow, NULL, take_factor(&terms, core)) : ck_flow_number(flow, terms.type, 1);
     ck_node *sides[] = {first, unmask(&terms, right)};
-    return dot_of(&terms, sides, operand_type, precision);
+    return dot_of(&terms, sides, operand_type, form);
 }
 
 /* Whether the sum can join the dot that is this factor: both operands vary along it, and each other factor
@@ -262,7 +279,7 @@ ck_masked ck_masked_sum(ck_flow *flow, const ck_masked *terms, ck_axes over)
     if (!over)
         return *terms;
     ck_masked plain = {.value = terms->value, .pending = terms->pending};
-    product found = product_of(flow, &plain, over);
+    product found = product_of(flow, &plain, over, over);
     for (int at = 0; at < found.inside_count; at++) {
         const ck_node *dot = found.inside[at].node;
         if (!can_join(&found, at) || has_term_along(&found.mask, dot->over))
@@ -272,8 +289,8 @@ ck_masked ck_masked_sum(ck_flow *flow, const ck_masked *terms, ck_axes over)
         ck_node *sides[] = {unmask(&found, dot->operands[0]), unmask(&found, dot->operands[1])};
         /* A factor would be rounded with the operand that it joins. */
         bool is_widened = found.inside_count > 0 || sides[0]->type != sides[1]->type;
-        return dot_of(&found, sides, is_widened ? found.type : sides[0]->type, dot->precision);
+        return dot_of(&found, sides, is_widened ? found.type : sides[0]->type, (ck_dot_form){.precision = dot->precision});
     }
-    found = product_of(flow, terms, over);
+    found = product_of(flow, terms, over, over);
     return sum_of(&found);
 }

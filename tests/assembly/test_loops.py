@@ -28,6 +28,8 @@ MOST_INSTRUCTIONS = {
     "causal, a late wait": 530,
     "causal, a late wait, 160 keys": 620,
     "attention's gradients for k and v": 480,
+    "the same, derived": 445,
+    "its gradient for q, derived": 405,
     "4-bit matmul, m = 4096": 350,
     "paged prefill": 560,
     "gathered experts": 65,

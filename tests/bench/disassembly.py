@@ -40,6 +40,12 @@ def late_wait(keys: int) -> Json:
     return {"schedule": {"tile": {"i": 128, "j": keys}, "planes": 8, "stages": 2, "wait": "late"}}
 
 
+def gradient_of_causal(*inputs: str, key_heads: int = 16) -> Json:
+    call = attention(mask="j <= i")
+    kernel = {"gradient": call["kernel"], "of": inputs}
+    return {"kernel": kernel, "args": tensors("q d_o", 2, 16, 8192, 128) | tensors("k v", 2, key_heads, 8192, 128)}
+
+
 def four_bit_matmul(rows: int, columns: int) -> Json:
     arguments = (
         tensors("a", rows, 4096)
@@ -116,6 +122,9 @@ CALLS: dict[str, Json] = {
         "kernel": descriptions.KEY_GRADIENTS,
         "args": tensors("q k v pull", 32, 8192, 128) | tensors("lse drift", 32, 8192, dtype="f32"),
     },
+    "the same, derived": gradient_of_causal("k", "v"),
+    "the same, with shared key heads": gradient_of_causal("k", "v", key_heads=4),
+    "its gradient for q, derived": gradient_of_causal("q"),
     "4-bit matmul, m = 16": four_bit_matmul(16, 14336),
     "4-bit matmul, m = 4096": four_bit_matmul(4096, 4096),
     **{
@@ -150,13 +159,14 @@ class Instruction:
 
 
 def instructions(binary: bytes) -> list[Instruction]:
-    """Of the first pass that has matrix instructions, or else of the first."""
+    """Of the last pass that has matrix instructions, or else of the first."""
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(binary)
         file.flush()
         path = f"{TOOLS}:{os.environ['PATH']}"
         listing = subprocess.check_output(["cuobjdump", "-sass", file.name], text=True, env={"PATH": path})
-    function = min(listing.split("Function : ")[1:], key=lambda text: ("MMA" not in text, text))
+    functions = sorted(listing.split("Function : ")[1:])
+    function = next((text for text in reversed(functions) if "MMA" in text), functions[0])
     lines = re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?) ?;", function)
     code = [Instruction(int(address, 16), text) for address, text in lines if text != "NOP"]
     # The retries of barrier waits lie past the last exit, and jump back.

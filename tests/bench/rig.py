@@ -19,6 +19,8 @@ import torch
 from .rows import Failure, Tensor
 
 _TYPE_NAMES = {
+    torch.float16: "f16",
+    torch.int8: "i8",
     torch.bfloat16: "bf16",
     torch.float8_e4m3fn: "e4m3",
     torch.float32: "f32",

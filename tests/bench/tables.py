@@ -132,6 +132,7 @@ def cpu_rows() -> Iterator[Row]:
     yield _row(
         "linear_cross_entropy 512x16384x512", None, products.cross_entropy, (512, 16384, 512), torch.float32
     )
+    yield from products.cpu_rows()
     shape, window = (1, 8, 2048, 64), attention.window(256)
     yield _row(f"attention {_by(shape)}, causal", 1, attention.beside_pytorch, shape, attention.CAUSAL)
     yield _row(f"attention {_by(shape)}, window 256", 3, attention.beside_pytorch, shape, window)
