@@ -6,6 +6,7 @@
 #include "codegen/gpu/lower/lower.h"
 #include "codegen/passes/courses.h"
 #include "codegen/passes/passes.h"
+#include "codegen/passes/runs.h"
 #include "codegen/prepasses/prepass.h"
 
 enum {
@@ -62,6 +63,14 @@ static ck_axes stepped_axes(const ck_pass *pass, ck_axes axes)
     return axes;
 }
 
+/* As the parts of a split do. */
+static bool starts_on_a_tile(const ck_pass *pass, const ck_node *loop)
+{
+    ck_node first = {.op = CK_OP_FIRST, .type = CK_I64, .axis = loop->axis, .owner = loop->body.first->owner};
+    return ck_node_is(loop->operands[0], 0) ||
+           ck_multiple_at_start(pass, &first, 0) == pass->axes[loop->axis].tile;
+}
+
 static const char *why_no_table(const survey *found, const ck_node *where)
 {
     const ck_pass *pass = found->pass;
@@ -72,8 +81,8 @@ static const char *why_no_table(const survey *found, const ck_node *where)
         if (loop->op != CK_OP_FOR)
             continue;
         around_it |= ck_axis_bit(loop->axis);
-        if (found->followed & ck_axis_bit(loop->axis) && !ck_node_is(loop->operands[0], 0))
-            return "its loop does not start at 0";
+        if (found->followed & ck_axis_bit(loop->axis) && !starts_on_a_tile(pass, loop))
+            return "its loop may start inside a tile";
     }
     if (ck_axes_count(stepped_axes(pass, found->followed)) >= CK_MAX_RANK)
         return "it varies along too many axes";

@@ -20,6 +20,8 @@ typedef struct {
 } row;
 
 // clang-format off
+#define DOCUMENTS_IN_PARTS CK_JSON({"kernel": {"use": "attention", "inputs": {"doc": "i32[J]"}, "recipes": {"mask": "doc[i] == doc[j]"}}, \
+    "schedule": {"tile": {"i": 64, "j": 64}, "split": {"j": 3}}})
 #define HEADS(batch, length) \
     "q=bf16[" #batch ",2," #length ",16] k=bf16[" #batch ",1," #length ",16] v=bf16[" #batch ",1," #length ",16] "
 #define MASKED_PRODUCT(...)                                                                                     \
@@ -41,7 +43,8 @@ static const row rows[] = {
      HEADS(2, 300) "keep=bool[2,1,1,300]", 1, TABLES},
     {"floats, with a NaN", "sim:sm_80", MASKED_PRODUCT("where": "not doc[k] < 1"), FACTORS, 1, TABLES},
     {"a loop that starts inside a tile", "sim:sm_80", MASKED_PRODUCT("from": 8, "where": "doc[k] == 1"), FACTORS, 0,
-     "tile-bounds for doc: its loop does not start at 0"},
+     "tile-bounds for doc: its loop may start inside a tile"},
+    {"keys that are split", "sim:sm_80", DOCUMENTS_IN_PARTS, HEADS(1, 400) "doc=i32[400]:range(0,1)", 6, "tile-bounds"},
     {"blocks", "sim:sm_80", MASKED_PRODUCT("where": "doc[k // 2] == 1"), FACTORS, 0, "\"tile-skipping\""},
 };
 // clang-format on
