@@ -90,7 +90,7 @@ def test_inductor_trains_the_library_and_a_formula_in_one_graph():
         return y.sum() + nearest.mean()
 
     compiled, counter = compile_counting(loss, "inductor")
-    for batch, length in (3, 9), (5, 9):
+    for batch, length in (3, 9), (5, 40):
         shapes = [(batch, 2, length, 4)] * 3 + [(2, length), (length,)]
         inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
         results = [function(*inputs) for function in (compiled, loss)]
