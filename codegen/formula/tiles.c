@@ -82,7 +82,7 @@ static void give(chooser *self, int axis, int64_t tile)
         settle(self, axis, tile > bound ? ck_power_of_two_above(bound) : tile, true);
 }
 
-/* One that has its tile already, or else the longest; of equals, the most contiguous. */
+/* One that has its tile already, or else the most contiguous of those that are longest or long enough. */
 static int leader_of(const chooser *self, ck_axes axes)
 {
     int64_t longest = 0;
@@ -93,7 +93,7 @@ static int leader_of(const chooser *self, ck_axes axes)
             ck_max(longest, self->open & ck_axis_bit(axis) ? ck_min(self->bounds[axis], CK_MAX_TILE) : 0);
     }
     CK_EACH_AXIS (axis, axes)
-        axes &= self->bounds[axis] >= longest ? axes : ~ck_axis_bit(axis);
+        axes &= self->bounds[axis] >= ck_min(longest, LEAST_COLUMNS) ? axes : ~ck_axis_bit(axis);
     return ck_most_contiguous(self->pass, axes & self->open);
 }
 
@@ -201,7 +201,8 @@ static void size_chain(chooser *self, const ck_node *dot, int side)
     give_to_leader(self, columns, (has_few_rows ? 2 * CK_WIDEST_PRODUCT : tiles.columns) >> attempt / 3);
     give_to_leader(self, dot->over, ck_max(tiles.depth >> attempt, CK_BLOCK_ROWS));
     for (const ck_node *node = self->pass->body.first; node; node = ck_node_following(node)) {
-        if (is_step_of(self->pass, node, dot) && bound_of(self, node->over) <= LONGEST_HELD_DEPTH >> attempt / 3)
+        if (is_step_of(self->pass, node, dot) &&
+            bound_of(self, node->over) <= LONGEST_HELD_DEPTH >> attempt / 3)
             give_to_leader(self, node->over, LONGEST_HELD_DEPTH);
     }
 }
@@ -242,7 +243,8 @@ void ck_orient_chains(ck_pass *pass)
         if (is_chained(pass, dot, 1))
             swap_operands(dot);
         for (ck_node *step = pass->body.first; step != dot; step = ck_node_following(step)) {
-            if (is_step_of(pass, step, dot) && own_axes(step, 0) & dot->over && own_axes(step, 1) & own_axes(dot, 0))
+            if (is_step_of(pass, step, dot) && own_axes(step, 0) & dot->over &&
+                own_axes(step, 1) & own_axes(dot, 0))
                 swap_operands(step);
         }
     }
@@ -385,8 +387,8 @@ static bool only_folds(const ck_pass *pass, ck_axes axes)
     return true;
 }
 
-/* Each row of each tensor that a sum of columns reads at once is a stream for the processor to prefetch. On an
- * AMD EPYC, one tensor does best with 16 rows, and two with 4. */
+/* Each row of each tensor that a sum of columns reads at once is a stream for the processor to prefetch. On
+ * an AMD EPYC, one tensor does best with 16 rows, and two with 4. */
 static int64_t share_of_streams(const ck_pass *pass, ck_axes axes)
 {
     int64_t loads = 0;
@@ -417,7 +419,10 @@ static void size_the_rest(chooser *self)
         elements = self->is_cpu ? 65536 : 8192;
     } else if (self->is_cpu && reduced && (streamed || keeps_columns) && only_folds(self->pass, reduced)) {
         elements = self->pass->size.has_lone_rows ? elements : 32768;
-        elements /= keeps_columns ? share_of_streams(self->pass, ck_axis_bit(columns) | ck_axis_bit(ck_axes_first(reduced))) : 1;
+        elements /=
+            keeps_columns
+                ? share_of_streams(self->pass, ck_axis_bit(columns) | ck_axis_bit(ck_axes_first(reduced)))
+                : 1;
     } else if (self->is_cpu && streamed && keeps_columns) {
         elements = 16384;
     } else if (!streamed && has_while(self->pass)) {

@@ -94,7 +94,7 @@ static void pass_back(const walk *self, ck_node *node)
     }
 }
 
-static ck_tensor *seed_of(const ck_derived *derived, const ck_write *write)
+ck_tensor *ck_seed_of(const ck_derived *derived, const ck_write *write)
 {
     const ck_description *description = derived->description;
     for (int at = 0; at < description->tensor_count; at++) {
@@ -113,7 +113,7 @@ static void find_idle_maxima(walk *self)
     ck_node **values = CK_NEW_ARRAY(self->flow->pass->arena, ck_node *, count);
     count = 0;
     for (const ck_write *write = self->derived->forward.first; write; write = write->next) {
-        if (seed_of(self->derived, write))
+        if (ck_seed_of(self->derived, write))
             values[count++] = write->scatter.value;
     }
     ck_find_idle_maxima(self->flow, values, count, &self->idle);
@@ -124,7 +124,7 @@ static void plant_seeds(const walk *self)
     ck_flow *flow = self->flow;
     for (const ck_write *write = self->derived->forward.first; write && !flow->has_failed;
          write = write->next) {
-        ck_tensor *seed = seed_of(self->derived, write);
+        ck_tensor *seed = ck_seed_of(self->derived, write);
         if (!seed || dependence_of(self, write->scatter.value) != VARIES)
             continue;
         flow->builder.location = write->location;

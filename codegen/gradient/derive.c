@@ -124,6 +124,7 @@ void ck_emit_write(ck_prepass *emitted, const ck_write *write)
     node->tensor = ck_prepass_import_tensor(emitted, scatter->tensor);
     node->tensor->is_input = false;
     node->combine = write->op == CK_OP_ATOMIC ? write->combine : node->combine;
+    node->rounds_once = write->rounds_once;
     node->location = write->location;
     node->mask = write->mask ? ck_prepass_import(emitted, write->mask) : NULL;
     for (int at = 0; at < scatter->tensor->rank; at++)
@@ -143,7 +144,7 @@ void ck_finish_emitting(ck_prepass *emitted)
     }
 }
 
-/* By node: whether it has a value, for which nothing in it may be a blank. */
+/* By node: whether there is a blank in it. */
 static bool *find_blanks(const ck_pass *pass)
 {
     bool *is_blank = CK_NEW_ARRAY(pass->arena, bool, pass->node_count);
@@ -153,6 +154,30 @@ static bool *find_blanks(const ck_pass *pass)
             is_blank[node->id] |= is_blank[node->operands[at]->id];
     }
     return is_blank;
+}
+
+/* A bool that comes of all that the forward would store, and of the seeds at those places. NULL if none. */
+static ck_node *make_probe(ck_derived *derived)
+{
+    ck_flow *flow = &derived->flow;
+    const bool *is_blank = find_blanks(flow->pass);
+    ck_node *probe = NULL;
+    for (const ck_write *write = derived->forward.first; write; write = write->next) {
+        const ck_scatter *stored = &write->scatter;
+        ck_tensor *seed = ck_seed_of(derived, write);
+        bool is_known = seed && !is_blank[stored->value->id] && !(write->mask && is_blank[write->mask->id]);
+        for (int at = 0; at < stored->tensor->rank; at++)
+            is_known &= !is_blank[stored->indices[at]->id];
+        if (!is_known)
+            continue;
+        flow->builder.location = write->location;
+        ck_node *test = ck_flow_map(flow, CK_OP_EQUAL, ck_flow_cast(flow, CK_F64, stored->value),
+                                    ck_flow_cast(flow, CK_F64, ck_flow_load(flow, seed, stored->indices)));
+        test = write->mask ? ck_flow_map(flow, CK_OP_AND, write->mask, test) : test;
+        test = ck_flow_reduce(flow, CK_OP_OR, test, test->axes);
+        probe = probe ? ck_flow_map(flow, CK_OP_XOR, probe, test) : test;
+    }
+    return probe;
 }
 
 static void emit_names(const ck_derived *derived, ck_prepass *emitted)
@@ -175,9 +200,13 @@ static void emit_names(const ck_derived *derived, ck_prepass *emitted)
 
 ck_pass *ck_derived_formula(ck_derived *derived)
 {
+    ck_node *probe = make_probe(derived);
     ck_prepass *emitted = ck_start_emitting(derived);
     for (int number = 0; number < derived->flow.pass->tensor_count; number++)
         ck_prepass_import_tensor(emitted, derived->flow.pass->tensors[number]);
+    /* A load outside a tensor has no gradient, so a strict run would miss it but for this empty branch. */
+    if (probe)
+        ck_build(&emitted->builder, CK_OP_IF, CK_BOOL, ck_prepass_import(emitted, probe));
     for (const ck_write *write = derived->results.first; write; write = write->next)
         ck_emit_write(emitted, write);
     emit_names(derived, emitted);

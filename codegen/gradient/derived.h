@@ -10,6 +10,7 @@
 typedef struct ck_write {
     ck_op op;
     ck_op combine;
+    bool rounds_once;
     int tensor; /* by the description's numbers */
     ck_scatter scatter;
     ck_node *mask; /* may be NULL */
@@ -85,6 +86,8 @@ bool ck_pass_gradient_across(ck_flow *flow, ck_node *node, int operand, ck_maske
 
 /* backward.c */
 
+/* The d_NAME of the output that a write is to, or NULL. */
+ck_tensor *ck_seed_of(const ck_derived *derived, const ck_write *write);
 /* Adds the writes of each d_NAME to the results. */
 void ck_differentiate(ck_derived *derived);
 

@@ -83,6 +83,7 @@ static ck_write scattered_write(ck_flow *flow, int tensor, const ck_scatter *sca
 {
     ck_write write = {.op = CK_OP_ATOMIC,
                       .combine = CK_OP_ADD,
+                      .rounds_once = ck_is_narrow_float(scatter->tensor->type),
                       .tensor = tensor,
                       .scatter = *scatter,
                       .location = flow->builder.location};

@@ -115,6 +115,7 @@ static ck_write *widen_sums(cutter *self, ck_write *dense)
         if (!sums)
             continue;
         write->scatter.tensor = sums;
+        write->rounds_once = false;
         write->scatter.value =
             ck_flow_cast(flow, CK_F32, value->op == CK_OP_CAST ? value->operands[0] : value);
     }
@@ -178,7 +179,8 @@ static ck_pass_size weigh(const ck_pass *pass)
         if (reduced & ck_axis_bit(axis))
             outline.longest_reduced = ck_max(outline.longest_reduced, extent);
         /* A head is summed over in one dot, and is the columns of another. */
-        if (!(reduced & ck_axis_bit(axis)) || (accumulated & ck_axis_bit(axis) && extent <= CK_WIDEST_PRODUCT))
+        if (!(reduced & ck_axis_bit(axis)) ||
+            (accumulated & ck_axis_bit(axis) && extent <= CK_WIDEST_PRODUCT))
             outline.points *= (double)extent;
     }
     outline.has_rows = !ck_is_contiguous_somewhere(pass, stored & ~reduced);

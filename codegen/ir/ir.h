@@ -192,7 +192,8 @@ struct ck_node {
     bool exclusive;
     bool reverse;
     bool is_detached; /* of a CAST to its operand's own type: no gradient passes it. Rewrites may drop it */
-    ck_ties ties;     /* likewise */
+    bool rounds_once; /* of a gradient's narrow ATOMIC, whose sums a device takes in f32 */
+    ck_ties ties;     /* of a MIN or a MAX, which rewrites may drop too */
     ck_tensor *tensor;
     ck_variable *variable;
     ck_block body;

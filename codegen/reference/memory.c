@@ -1,6 +1,7 @@
 /* Loads and stores. */
 #include "codegen/reference/machine.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <threads.h>
 
@@ -106,12 +107,48 @@ void ck_machine_load(ck_machine *machine, const ck_node *node, ck_scalar *result
     }
 }
 
+typedef struct {
+    int64_t offset;
+    double value;
+} addition;
+
+static int compare_additions(const void *one, const void *other)
+{
+    int64_t offsets[] = {((const addition *)one)->offset, ((const addition *)other)->offset};
+    return (offsets[0] > offsets[1]) - (offsets[0] < offsets[1]);
+}
+
+static void add_and_round_once(const ck_machine *machine, const ck_node *node, const ck_scalar *offsets,
+                               const ck_scalar *values, const ck_scalar *kept)
+{
+    CK_AUTO(ck_arena) scratch = {0};
+    int64_t count = 0;
+    addition *additions = CK_NEW_ARRAY(&scratch, addition, ck_machine_elements(machine, node->axes));
+    for (int64_t at = ck_machine_elements(machine, node->axes); at-- > 0;) {
+        if (offsets[at].integer != CK_OFFSET_OUTSIDE && (!kept || kept[at].integer))
+            additions[count++] = (addition){offsets[at].integer, values[at].real};
+    }
+    qsort(additions, (size_t)count, sizeof *additions, compare_additions);
+    for (int64_t at = 0; at < count;) {
+        int64_t offset = additions[at].offset;
+        unsigned char *address = address_of(machine, node->tensor, offset);
+        ck_scalar sum = ck_scalar_load(node->type, address);
+        for (; at < count && additions[at].offset == offset; at++)
+            sum.real += additions[at].value;
+        ck_scalar_store(node->type, address, sum);
+    }
+}
+
 void ck_machine_store(ck_machine *machine, const ck_node *node)
 {
     const ck_tensor *tensor = node->tensor;
     const ck_scalar *offsets = ck_machine_offsets(machine, node);
     const ck_scalar *values = ck_machine_spread(machine, node->operands[tensor->rank], node->axes);
     const ck_scalar *kept = ck_machine_spread(machine, node->mask, node->axes);
+    if (node->rounds_once) {
+        add_and_round_once(machine, node, offsets, values, kept);
+        return;
+    }
     int64_t count = ck_machine_elements(machine, node->axes);
     for (int64_t at = 0; at < count; at++) {
         if (offsets[at].integer == CK_OFFSET_OUTSIDE || (kept && !kept[at].integer))

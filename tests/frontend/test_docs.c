@@ -1,5 +1,5 @@
-/* Holds docs/tutorial.md and docs/language.md to what they say. The examples run on the reference evaluator
- * and on the CPU, or on the device that CUBEK_TEST_DEVICE names. */
+/* Holds docs/tutorial.md, language.md and gradients.md to what they say. The examples run on the reference
+ * evaluator and on the CPU, or on the device that CUBEK_TEST_DEVICE names. */
 #include <stdlib.h>
 
 #include "codegen/bind/facts.h"
@@ -147,7 +147,9 @@ int main(void)
     };
     tutorial = ck_page_read(&arena, "tutorial.md");
     reference = ck_page_read(&arena, "language.md");
-    int failed = run_examples(tutorial) + run_examples(reference) + cmocka_run_group_tests(tests, NULL, NULL);
+    int failed = run_examples(tutorial) + run_examples(reference) +
+                 run_examples(ck_page_read(&arena, "gradients.md")) +
+                 cmocka_run_group_tests(tests, NULL, NULL);
     ck_arena_release(&arena);
     return failed;
 }
