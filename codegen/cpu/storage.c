@@ -115,7 +115,9 @@ static void need_in_memory(const planner *plan, const ck_node *value)
 static void note_thin_needs(const planner *plan, const ck_node *node, const ck_cpu_product *product)
 {
     const ck_pass *pass = plan->pass;
-    if (product->a->op != CK_OP_LOAD && (product->b->axes & ~product->a->axes || product->instruction))
+    bool is_ready = product->a->op == CK_OP_LOAD && (product->form == CK_CPU_THIN_ALONG_COLUMNS ||
+                                                     ck_cpu_is_contiguous(product->a, product->step));
+    if (!is_ready && (product->b->axes & ~product->a->axes || product->instruction))
         need_in_memory(plan, product->a);
     if (product->instruction && !ck_cpu_bytes_of(pass, product->b, product->step).load)
         need_in_memory(plan, product->b);

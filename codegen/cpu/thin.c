@@ -236,6 +236,12 @@ static void write_along_steps(thin_writer *self)
 
 /* ---- Along the columns */
 
+static const char *end_of_group(const thin_writer *self, const char *group)
+{
+    return CK_CPU_SPELL(&self->frame, "lesser(%s + %d, %s)", group, GROUPED_STEPS,
+                        count_of(self, self->product.step));
+}
+
 static void write_along_columns(thin_writer *self)
 {
     const ck_cpu_product *product = &self->product;
@@ -245,8 +251,8 @@ static void write_along_columns(thin_writer *self)
     self->row_block = open_blocks(self, product->row, product->block_rows);
     ck_line(self->writer, "%s %s[%d][RUN / LANES] = {0};",
             ck_cpu_vector_type(&self->frame, self->result->type), self->sums, product->block_rows);
-    ck_open(self->writer, "for (i64 %s = %s; %s < lesser(%s + %d, %s); %s++)", step, group, step, group,
-            GROUPED_STEPS, count_of(self, product->step), step);
+    ck_open(self->writer, "for (i64 %s = %s; %s < %s; %s++)", step, group, step, end_of_group(self, group),
+            step);
     ck_cpu_nest nest;
     begin_run(self, &nest, GROUPED_STEPS);
     const char *sum = CK_CPU_SPELL(&nest, "%s[row][(%s) / LANES]", self->sums, ck_cpu_place_in_run(&nest));
@@ -270,6 +276,12 @@ static void write_rest(const thin_writer *self)
     ck_open(self->writer, "if (%s < %s)", self->runs.end, count_of(self, self->runs.axis));
     ck_cpu_nest nest;
     ck_cpu_nest_begin(&nest, self->emitter, NULL, self->runs.axis);
+    bool is_along_columns = self->runs.axis == product->column;
+    if (is_along_columns) {
+        nest.grouped_axis = product->step;
+        nest.group_first = open_blocks(self, product->step, GROUPED_STEPS);
+        nest.group_end = end_of_group(self, nest.group_first);
+    }
     ck_cpu_nest_loop(&nest, self->result->axes);
     int level = nest.depth;
     ck_cpu_nest_loop(&nest, self->node->over);
@@ -283,7 +295,7 @@ static void write_rest(const thin_writer *self)
     ck_cpu_before(&nest, level, "%sv %s = {0};", suffix, sum);
     ck_cpu_before(&nest, nest.depth, "%s",
                   multiply_add(&nest, self->result->type, operands[0], operands[1], sum));
-    if (self->runs.axis == product->column) {
+    if (is_along_columns) {
         ck_cpu_after(&nest, level, "%s += %s;", ck_cpu_tile_vector(&nest, self->result), sum);
     } else {
         ck_cpu_after(&nest, level, "EACH_DISTANCE %s += vpermute_%s(%s, LANE(i32) ^ distance);", sum, suffix,
@@ -292,7 +304,7 @@ static void write_rest(const thin_writer *self)
                      sum);
     }
     ck_cpu_nest_end(&nest);
-    ck_close(self->writer);
+    close_loops(self, 1 + is_along_columns);
 }
 
 void ck_cpu_write_thin_product(ck_cpu_emitter *emitter, const ck_node *node, const ck_cpu_tile *result)
