@@ -154,8 +154,8 @@ bool ck_measure_axes(ck_binder *binder, int number)
         return true;
     ck_axes sure = pass->traits.may_hold || description->is_as_released ? 0 : axes_in_place(binder, pass);
     ck_axes asked = ck_asked_axes(description, pass, NULL, binder->facts.schedule);
-    /* A variable holds its axes, except those that a schedule cuts. */
-    sure &= pass->traits.has_variables ? asked : sure;
+    /* A variable holds its axes, except the summed ones that a schedule cuts. */
+    sure &= pass->traits.has_variables ? asked & pass->traits.reduced_axes : sure;
     /* Rows are spread however few they are, so a new batch size compiles nothing. */
     ck_axes rows = pass->has_grid ? 0 : row_axes(binder, pass);
     bool is_cut = !pass->has_grid || asked;

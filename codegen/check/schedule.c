@@ -296,9 +296,11 @@ bool ck_check_layouts(ck_checker *checker)
 {
     for (const ck_node *node = checker->pass->body.first; node; node = ck_node_following(node)) {
         const ck_variable *variable = pinned_variable(node);
-        /* A variable that cannot become a value keeps its axes whole. */
-        bool may_stay = checker->declared->traits.may_hold || !checker->has_own_tiles;
-        CK_EACH_AXIS (axis, variable && may_stay ? variable->axes : 0)
+        /* A variable that cannot become a value keeps its axes whole. So does any along which nothing is
+         * summed: release 0.1.0 ignored such a tile. */
+        const ck_pass_traits *traits = &checker->declared->traits;
+        ck_axes streamed = traits->may_hold || !checker->has_own_tiles ? 0 : traits->reduced_axes;
+        CK_EACH_AXIS (axis, variable ? variable->axes & ~streamed : 0)
             checker->pass->axes[axis].asked_tile = 0;
         if (variable && !check_layout(checker, variable))
             return false;

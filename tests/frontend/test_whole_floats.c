@@ -81,7 +81,7 @@ static void test_a_mask_stays_in_integers(void **state)
             comparisons++;
         }
     }
-    assert_int_equal(comparisons, 2);
+    assert_int_equal(comparisons, 3); /* with the one that ends the keys */
 }
 
 int main(void)

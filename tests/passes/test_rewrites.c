@@ -31,8 +31,15 @@ typedef struct {
     "\"body\": [\"out[y, x] = dot(separable(" factors "), " data ", over=(r, s))\"]}}", "image=f32[9,37] f=f32[5] g=f32[4]"
 
 #define ATTENTION(mask) \
-    "{\"kernel\": {\"use\": \"attention\", \"recipes\": {\"mask\": \"" mask "\"}}}", \
-    "q=bf16[1,4,70,8] k=bf16[1,2,90,8] v=bf16[1,2,90,12]"
+    CK_JSON({"kernel": {"inputs": {"q": "bf16[I, D]", "k": "bf16[J, D]", "v": "bf16[J, E]"}, "outputs": {"o": "bf16[I, E]"}, \
+        "axes": {"i": "I", "j": "J", "d": "D", "e": "E"}, "recipes": {"keeps(i, j)": mask}, "grid": ["i"], "tile": {"i": 64, "j": 64}, \
+        "body": ["top: f32[i] = -inf", "total: f32[i] = 0", "acc: f32[i, e] = 0", \
+            {"for": "j", "do": ["kept: bool[i, j] = keeps(i, j)", {"where": "kept", "do": [ \
+                "s = dot(q[i, d], k[j, d], over=d)", "now = max(top, max(s, over=j))", "base = 0 if now == -inf else now", \
+                "top, p, shrink = now, exp(s - base), exp(top - base)", "total = total * shrink + sum(p, over=j)", \
+                "acc = acc * shrink + dot(bf16(p), v[j, e], over=j)"]}]}, \
+            "o[i, e] = acc * (0 if total == 0 else 1 / total)"]}}), \
+    "q=bf16[70,8] k=bf16[90,8] v=bf16[90,12]"
 
 #define SPECIAL ":data(1,nan,-0.0,inf,2,2,-inf,0,-3,2,0.5)"
 
