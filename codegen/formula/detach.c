@@ -24,8 +24,10 @@ const char *ck_why_not_detached(const ck_formula *formula, int passes, int tenso
     ck_prepass_site site = ck_formula_site(formula);
     site.room = formula->cut->room;
     int rank = ck_axes_count(indices | scalars_of(formula->pass));
-    return rank >= CK_MAX_RANK ? "it has too many axes"
-                               : ck_prepass_why_no_room_for(&site, passes, tensors, rank + 1);
+    bool has_room_for_parts = formula->pass->axis_count + 2 <= CK_MAX_AXES;
+    return rank >= CK_MAX_RANK || !has_room_for_parts
+               ? "it has too many axes"
+               : ck_prepass_why_no_room_for(&site, passes, tensors, rank + 1);
 }
 
 void ck_detach_start(ck_detached *detached, ck_formula *served, ck_axes indices)

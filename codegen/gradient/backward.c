@@ -12,24 +12,39 @@ typedef struct {
     ck_derived *derived;
     ck_flow *flow;
     ck_notes idle;
-    uint8_t *dependences; /* by the forward's node */
+    int node_count; /* of the forward, by whose ids the rest go */
+    uint8_t *dependences;
+    ck_node **nodes; /* those that have a gradient */
     ck_masked **gradients;
 } walk;
 
-/* The d_NAME that a load or a symbol feeds, or -1. */
-static int gradient_fed_by(const ck_derived *derived, const ck_node *node)
+static int gradient_of(const ck_derived *derived, ck_symbol_kind kind, int number)
 {
     const ck_description *description = derived->description;
-    for (int at = 0; (node->op == CK_OP_LOAD || node->op == CK_OP_SYMBOL) && at < description->tensor_count;
-         at++) {
+    for (int at = 0; at < description->tensor_count; at++) {
         const ck_symbol *like = description->tensors[at]->like;
-        if (!derived->tensors[at] || description->tensors[at]->part != CK_PART_GRADIENT)
-            continue;
-        if (like->kind == CK_SYMBOL_TENSOR ? node->tensor == derived->tensors[like->number]
-                                           : node->op == CK_OP_SYMBOL && node->word == like->word)
+        if (derived->tensors[at] && description->tensors[at]->part == CK_PART_GRADIENT &&
+            like->kind == kind && (kind == CK_SYMBOL_TENSOR ? like->number : like->word) == number)
             return at;
     }
     return -1;
+}
+
+int ck_gradient_of_tensor(const ck_derived *derived, int tensor)
+{
+    return gradient_of(derived, CK_SYMBOL_TENSOR, tensor);
+}
+
+int ck_gradient_of_symbol(const ck_derived *derived, const ck_node *symbol)
+{
+    return symbol->op == CK_OP_SYMBOL ? gradient_of(derived, CK_SYMBOL_SCALAR, symbol->word) : -1;
+}
+
+static int gradient_fed_by(const ck_derived *derived, const ck_node *node)
+{
+    if (node->op != CK_OP_LOAD)
+        return ck_gradient_of_symbol(derived, node);
+    return ck_gradient_of_tensor(derived, ck_declared_number(derived->tensors, node->tensor));
 }
 
 static dependence dependence_of(const walk *self, const ck_node *node)
@@ -44,7 +59,7 @@ static dependence find_dependence(const walk *self, const ck_node *node)
     if (node->op == CK_OP_LOAD)
         return gradient_fed_by(self->derived, node) >= 0 ? VARIES : FIXED;
     if (ck_is_blank(node))
-        return ck_is_float(node->type) ? VARIES : FIXED;
+        return ck_is_float(node->type) && !ck_note_of(&self->derived->fixed_blanks, node) ? VARIES : FIXED;
     if (node->is_detached || ck_note_of(&self->idle, node) || node->type == CK_BOOL ||
         ck_op_is(node->op, CK_CLASS_SHORTHAND))
         return FIXED;
@@ -59,11 +74,12 @@ static dependence find_dependence(const walk *self, const ck_node *node)
     return ck_is_float(node->type) ? (varies ? VARIES : FIXED) : has_bits ? HAS_BITS : FIXED;
 }
 
-/* `axes` are those that the gradient stands for. */
-static void add_gradient(const walk *self, const ck_node *node, const ck_masked *gradient, ck_axes axes)
+/* `axes` are those that the gradient stands for. Those that the node lacks are summed. */
+static void add_gradient(const walk *self, ck_node *node, const ck_masked *gradient, ck_axes axes)
 {
     ck_masked sum = ck_masked_sum(self->flow, gradient, axes & ~node->axes);
     ck_masked **total = &self->gradients[node->id];
+    self->nodes[node->id] = node;
     if (*total)
         **total = ck_masked_add(self->flow, *total, &sum);
     else
@@ -82,7 +98,7 @@ static void pass_back(const walk *self, ck_node *node)
                                 "it makes a float of another's bits; use detach, or give a 'backward'"));
     bool is_square = node->op == CK_OP_MULTIPLY && node->operands[0] == node->operands[1];
     for (int at = 0; at < node->operand_count - is_square && !flow->has_failed; at++) {
-        const ck_node *operand = node->operands[at];
+        ck_node *operand = node->operands[at];
         ck_masked gradient = *self->gradients[node->id];
         if (dependence_of(self, operand) != VARIES)
             continue;
@@ -158,31 +174,15 @@ static void name_gradients(const walk *self)
     }
 }
 
-/* Symbols stand in no block, so they are found as operands. */
 static int list_reads(const walk *self, int tensor, ck_node **reads, const ck_masked **gradients)
 {
     int count = 0;
-    ck_node *symbol = NULL;
-    for (const ck_write *write = self->derived->forward.first; write; write = write->next)
-        symbol = write->scatter.value->op == CK_OP_SYMBOL &&
-                         gradient_fed_by(self->derived, write->scatter.value) == tensor
-                     ? write->scatter.value
-                     : symbol;
-    const ck_node *last = self->derived->last_forward_value;
-    for (ck_node *node = last ? self->flow->pass->body.first : NULL; node;
-         node = node == last ? NULL : node->next) {
-        if (self->gradients[node->id] && gradient_fed_by(self->derived, node) == tensor)
-            reads[count++] = node;
-        for (int at = 0; at < node->operand_count; at++)
-            symbol = node->operands[at]->op == CK_OP_SYMBOL &&
-                             gradient_fed_by(self->derived, node->operands[at]) == tensor
-                         ? node->operands[at]
-                         : symbol;
+    for (int id = 0; id < self->node_count; id++) {
+        if (!self->gradients[id] || gradient_fed_by(self->derived, self->nodes[id]) != tensor)
+            continue;
+        reads[count] = self->nodes[id];
+        gradients[count++] = self->gradients[id];
     }
-    if (symbol && self->gradients[symbol->id])
-        reads[count++] = symbol;
-    for (int at = 0; at < count; at++)
-        gradients[at] = self->gradients[reads[at]->id];
     return count;
 }
 
@@ -193,6 +193,8 @@ void ck_differentiate(ck_derived *derived)
     int count = flow->pass->node_count;
     walk self = {.derived = derived,
                  .flow = flow,
+                 .node_count = count,
+                 .nodes = CK_NEW_ARRAY(arena, ck_node *, count),
                  .dependences = CK_NEW_ARRAY(arena, uint8_t, count),
                  .gradients = CK_NEW_ARRAY(arena, ck_masked *, count)};
     ck_node *last = flow->pass->body.last;

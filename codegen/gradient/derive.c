@@ -11,9 +11,9 @@ static void mark(ck_flow *flow, ck_notes *needed, ck_node *node)
         ck_note_set(flow, needed, node, node);
 }
 
-ck_notes ck_find_needed(ck_flow *flow, const ck_write_list *writes, const ck_notes *stops)
+ck_notes ck_find_needed(ck_flow *flow, const ck_write_list *writes, const ck_notes *stops, ck_arena *arena)
 {
-    ck_notes needed = {0};
+    ck_notes needed = {.arena = arena};
     for (const ck_write *write = writes->first; write; write = write->next) {
         for (int at = 0; at < write->scatter.tensor->rank; at++)
             mark(flow, &needed, write->scatter.indices[at]);
@@ -65,7 +65,7 @@ static void start_flow(ck_derived *derived, const ck_checked *frame, ck_error *e
 static void refuse_blanks(ck_derived *derived)
 {
     ck_flow *flow = &derived->flow;
-    ck_notes needed = ck_find_needed(flow, &derived->results, NULL);
+    ck_notes needed = ck_find_needed(flow, &derived->results, NULL, NULL);
     CK_EACH_NODE (node, &flow->pass->body) {
         if (ck_is_blank(node) && ck_note_of(&needed, node))
             ck_refuse_blank(flow, node);

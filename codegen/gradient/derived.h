@@ -45,6 +45,8 @@ struct ck_derived {
     ck_write_list forward;
     ck_contents contents[CK_MAX_TENSORS];
     bool reads_back;
+    uint64_t varying_tensors; /* that may hold what depends on an input with a gradient */
+    ck_notes fixed_blanks;    /* set for those that do not */
     const ck_node *last_forward_value;
     ck_flow_name *first_name;
     ck_flow_name *last_name;
@@ -53,6 +55,15 @@ struct ck_derived {
     int savable_count;
     const char *savable[CK_MAX_TENSORS];
 };
+
+/* The tensor's number in the description, given a list by those numbers that has it. */
+static inline int ck_declared_number(ck_tensor *const *tensors, const ck_tensor *tensor)
+{
+    int number = 0;
+    while (tensors[number] != tensor)
+        number++;
+    return number;
+}
 
 /* flatten.c */
 
@@ -86,6 +97,9 @@ bool ck_pass_gradient_across(ck_flow *flow, ck_node *node, int operand, ck_maske
 
 /* backward.c */
 
+/* The d_NAME that is for an input tensor, by its number, or for a SYMBOL; else -1. */
+int ck_gradient_of_tensor(const ck_derived *derived, int tensor);
+int ck_gradient_of_symbol(const ck_derived *derived, const ck_node *symbol);
 /* The d_NAME of the output that a write is to, or NULL. */
 ck_tensor *ck_seed_of(const ck_derived *derived, const ck_write *write);
 /* Adds the writes of each d_NAME to the results. */
@@ -106,8 +120,9 @@ void ck_fill_saved(ck_derived *derived);
 
 /* derive.c */
 
-/* Sets a note for all that the writes are made of, short of the nodes that `stops` has, which may be NULL. */
-ck_notes ck_find_needed(ck_flow *flow, const ck_write_list *writes, const ck_notes *stops);
+/* Sets a note for all that the writes are made of, short of the nodes that `stops` has. That and the arena
+ * may be NULL. */
+ck_notes ck_find_needed(ck_flow *flow, const ck_write_list *writes, const ck_notes *stops, ck_arena *arena);
 void ck_rebuild_write(ck_flow *flow, ck_write *write, ck_notes *made, bool resolves_shuffles);
 /* A new pass with the flow's axes, for ck_emit_write to fill. */
 ck_prepass *ck_start_emitting(ck_derived *derived);

@@ -18,10 +18,10 @@ void ck_note_set(ck_flow *flow, ck_notes *notes, const ck_node *node, void *item
 {
     if (node->id >= notes->room) {
         int room = 2 * node->id + 1;
-        void **items = CK_NEW_ARRAY(flow->pass->arena, void *, room);
+        void **items = CK_NEW_ARRAY(notes->arena ? notes->arena : flow->pass->arena, void *, room);
         for (int at = 0; at < notes->room; at++)
             items[at] = notes->items[at];
-        *notes = (ck_notes){items, room};
+        *notes = (ck_notes){items, room, notes->arena};
     }
     notes->items[node->id] = item;
 }
@@ -59,19 +59,37 @@ static entry **bucket_of(ck_flow *flow, const ck_node *node)
     return &flow->buckets[((key * golden_ratio) >> 32) % CK_FLOW_BUCKETS];
 }
 
+static void refuse_size(ck_flow *flow, const char *excess, int most)
+{
+    ck_flow_fail(flow, CK_ERROR_LIMIT, flow->builder.location, "the gradient would have more than %d %s",
+                 most, excess);
+}
+
+static void check_size(ck_flow *flow, const ck_node *node)
+{
+    if (node->id >= CK_MOST_FLOW_NODES)
+        refuse_size(flow, "operations", CK_MOST_FLOW_NODES);
+    for (int at = 0; at < node->operand_count && !flow->has_failed; at++) {
+        flow->depths[node->id] =
+            (uint16_t)ck_max(flow->depths[node->id], flow->depths[node->operands[at]->id] + 1);
+        if (flow->depths[node->id] > CK_DEEPEST_FLOW)
+            refuse_size(flow, "operations in a chain", CK_DEEPEST_FLOW);
+    }
+}
+
 static ck_node *find_or_make(ck_flow *flow, const ck_node *model)
 {
+    if (!flow->has_failed && ++flow->steps > CK_MOST_FLOW_STEPS)
+        refuse_size(flow, "steps in its derivation", CK_MOST_FLOW_STEPS);
     entry **bucket = bucket_of(flow, model);
     for (const entry *seen = *bucket; seen; seen = seen->next) {
         if (are_equal(seen->node, model))
             return seen->node;
     }
     ck_pass *pass = flow->pass;
-    if (pass->node_count >= CK_MOST_FLOW_NODES)
-        ck_flow_fail(flow, CK_ERROR_LIMIT, pass->location, "the gradient would take more than %d operations",
-                     CK_MOST_FLOW_NODES);
     ck_node *node = ck_node_copy(pass, model);
     node->is_condition = false;
+    check_size(flow, node);
     if (!ck_op_is(node->op, CK_CLASS_LEAF)) {
         node->axes = ck_node_least_axes(pass, node);
         ck_node_insert(&flow->builder, node);

@@ -16,6 +16,8 @@
 enum {
     CK_FLOW_BUCKETS = 4096,
     CK_MOST_FLOW_NODES = 60000,
+    CK_MOST_FLOW_STEPS = 20000000,
+    CK_DEEPEST_FLOW = 3000, /* which bounds the recursion of all that walk it */
     CK_MOST_MASK_TERMS = 24,
 };
 
@@ -23,6 +25,7 @@ enum {
 typedef struct {
     void **items;
     int room;
+    ck_arena *arena; /* if NULL, the flow's */
 } ck_notes;
 
 typedef struct {
@@ -31,6 +34,8 @@ typedef struct {
     ck_error *error;
     bool has_failed;
     int declared_axis_count;
+    int steps;
+    uint16_t depths[CK_MOST_FLOW_NODES]; /* by node */
     struct ck_flow_entry *buckets[CK_FLOW_BUCKETS];
     ck_notes simpler;     /* what an index is known to come to */
     ck_notes range_tests; /* set for a test that only says whether a place exists */

@@ -138,7 +138,9 @@ static ck_node *substitute(substitution *work, ck_node *node)
 
 ck_node *ck_flow_substitute(ck_flow *flow, ck_node *value, int axis, ck_node *place)
 {
-    return substitute(&(substitution){.flow = flow, .axis = axis, .place = place}, value);
+    CK_AUTO(ck_arena) scratch = {0};
+    return substitute(&(substitution){.flow = flow, .axis = axis, .place = place, .made.arena = &scratch},
+                      value);
 }
 
 ck_node *ck_flow_move(ck_flow *flow, ck_node *value, int axis, ck_node *place)
@@ -167,9 +169,11 @@ ck_node *ck_flow_rebuild(ck_flow *flow, ck_node *value, ck_notes *made, bool res
         model.operands[at] = ck_flow_rebuild(flow, model.operands[at], made, resolves_shuffles);
     if (model.mask)
         model.mask = ck_flow_rebuild(flow, model.mask, made, resolves_shuffles);
-    /* Operands are worked out in order. With the forward's first, its exponential overlaps the other's dot. */
+    /* Operands are worked out in order. With the forward's first, its exponential overlaps the other's dot.
+     */
     ck_node *const *factors = value->operands;
-    if (resolves_shuffles && value->op == CK_OP_MULTIPLY && factors[0]->axes == factors[1]->axes && factors[1]->id < factors[0]->id) {
+    if (resolves_shuffles && value->op == CK_OP_MULTIPLY && factors[0]->axes == factors[1]->axes &&
+        factors[1]->id < factors[0]->id) {
         ck_node *later = model.operands[0];
         model.operands[0] = model.operands[1];
         model.operands[1] = later;

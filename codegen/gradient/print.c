@@ -163,7 +163,7 @@ void ck_derived_print(ck_derived *derived, ck_text *text)
                    .text = text,
                    .readers = CK_NEW_ARRAY(pass->arena, int, pass->node_count),
                    .names = CK_NEW_ARRAY(pass->arena, const char *, pass->node_count)};
-    ck_notes needed = ck_find_needed(&derived->flow, &derived->results, NULL);
+    ck_notes needed = ck_find_needed(&derived->flow, &derived->results, NULL, NULL);
     CK_EACH_NODE (node, &pass->body) {
         for (int at = 0; ck_note_of(&needed, node) && at < node->operand_count; at++)
             out.readers[node->operands[at]->id]++;

@@ -56,14 +56,6 @@ static bool is_small(const ck_derived *derived, const ck_node *node)
     return node->axes == 0;
 }
 
-static int declared_number(const ck_derived *derived, const ck_tensor *tensor)
-{
-    int number = 0;
-    while (derived->tensors[number] != tensor)
-        number++;
-    return number;
-}
-
 static reduction_list list_reductions(const ck_derived *derived)
 {
     const ck_pass *pass = derived->flow.pass;
@@ -73,7 +65,8 @@ static reduction_list list_reductions(const ck_derived *derived)
     for (ck_node *node = last ? pass->body.first : NULL; node; node = node == last ? NULL : node->next) {
         likeness *own = &all[node->id];
         *own = (likeness){0, 0, node->op, node->combine, node->type, node->axes, node->over};
-        own->tensors = node->op == CK_OP_LOAD ? UINT64_C(1) << declared_number(derived, node->tensor) : 0;
+        own->tensors =
+            node->op == CK_OP_LOAD ? UINT64_C(1) << ck_declared_number(derived->tensors, node->tensor) : 0;
         for (int at = 0; at < node->operand_count; at++) {
             const likeness *operand = &all[node->operands[at]->id];
             own->tensors |= ck_is_float(node->operands[at]->type) ? operand->tensors : 0;
@@ -119,7 +112,7 @@ static bool find_saved(ck_derived *derived, const reduction_list *list, int tens
 static bool can_be_made_again(ck_derived *derived)
 {
     ck_flow *flow = &derived->flow;
-    ck_notes needed = ck_find_needed(flow, &derived->forward, NULL);
+    ck_notes needed = ck_find_needed(flow, &derived->forward, NULL, NULL);
     CK_EACH_NODE (node, &flow->pass->body) {
         if (ck_is_blank(node) && ck_note_of(&needed, node))
             return false;
@@ -158,7 +151,7 @@ static void list_savable(ck_derived *derived, const reduction_list *list)
         if (find(list, list->items[at].fingerprint))
             ck_note_set(flow, &stops, list->items[at].node, list->items[at].node);
     }
-    ck_notes needed = ck_find_needed(flow, &derived->results, &stops);
+    ck_notes needed = ck_find_needed(flow, &derived->results, &stops, NULL);
     int room = (int)ck_min(MOST_SAVED, CK_MAX_TENSORS - derived->description->tensor_count);
     for (int at = 0; at < list->count && derived->savable_count < room; at++) {
         if (ck_note_of(&stops, list->items[at].node) && ck_note_of(&needed, list->items[at].node))

@@ -13,7 +13,7 @@
 #include "codegen/formula/formula.h"
 
 enum {
-    DEEPEST_FUSED_HEAD = 1024, /* the bound of the widest head */
+    DEEPEST_FUSED_HEAD = 1024,   /* the bound of the widest head */
     DEEPEST_FUSED_PRODUCT = 128, /* beyond it, two more products cost more than storing one */
     LAST_CONTEXT = 63,
     MOST_STORED = CK_MAX_SCRATCH_TENSORS * 3 / 4, /* which leaves some for splits */
@@ -127,8 +127,10 @@ static void find_traits(const planner *self, const ck_node *node)
     traits *own = &self->of[node->id];
     bool is_masking = node->op == CK_OP_SELECT && node->operands[2]->op == CK_OP_CONSTANT;
     /* A `where` becomes a loop's bounds, or lets tiles be skipped. Any other mask is work. */
-    bool passes_on = (is_masking && node->operands[0]->is_condition) || node->op == CK_OP_CAST || node->op == CK_OP_SHUFFLE;
-    own->is_plain = node->op == CK_OP_LOAD || (passes_on && self->of[node->operands[is_masking]->id].is_plain);
+    bool passes_on = (is_masking && node->operands[0]->is_condition) || node->op == CK_OP_CAST ||
+                     node->op == CK_OP_SHUFFLE;
+    own->is_plain =
+        node->op == CK_OP_LOAD || (passes_on && self->of[node->operands[is_masking]->id].is_plain);
     own->is_masked_load = is_masking && self->of[node->operands[1]->id].is_plain;
     own->has_product = ck_is_matrix_product(self->pass, node);
     own->has_seed = part_of(self, node) == CK_PART_SEED;
@@ -185,11 +187,12 @@ static bool share_a_fused_product(const planner *self, const ck_write *one, cons
 {
     ck_flow *flow = &self->derived->flow;
     const ck_write *writes[] = {one, other};
+    CK_AUTO(ck_arena) scratch = {0};
     ck_notes needed[2];
     for (int at = 0; at < 2; at++) {
         ck_write alone = *writes[at];
         alone.next = NULL;
-        needed[at] = ck_find_needed(flow, &(ck_write_list){&alone, &alone}, NULL);
+        needed[at] = ck_find_needed(flow, &(ck_write_list){&alone, &alone}, NULL, &scratch);
     }
     CK_EACH_NODE (node, &self->pass->body) {
         if (ck_note_of(&needed[0], node) && ck_note_of(&needed[1], node) && !(node->axes & apart) &&
@@ -265,7 +268,8 @@ static double gain_of_storing(const planner *self, const ck_node *node)
     bool saves_once = is_shared(own) && own->has_work &&
                       (own->is_repeated || runs_along(node) || node->op == CK_OP_SHUFFLE);
     /* Logits would take more memory than their gradient, to save one product in four. */
-    saves_once &= own->is_repeated || !ck_is_matrix_product(self->pass, node) || fits_an_output(self, node->axes) ||
+    saves_once &= own->is_repeated || !ck_is_matrix_product(self->pass, node) ||
+                  fits_an_output(self, node->axes) ||
                   __builtin_popcount(own->groups) + __builtin_popcountll(own->contexts) > 3;
     double repeats = saves_once || (own->is_repeated && own->has_work && own->has_product);
     for (int at = 0; own->is_repeated && at < self->plan->group_count; at++) {

@@ -133,14 +133,16 @@ ck_conjunction ck_lasting_elements(ck_derived *derived, const ck_write *write)
     for (const ck_write *later = write->next; later && !flow->has_failed; later = later->next) {
         if (later->tensor != write->tensor || later->op != CK_OP_STORE)
             continue;
+        CK_AUTO(ck_arena) scratch = {0};
         int homes[CK_MAX_RANK];
         clear_homes(homes);
         ck_node *is_written = scattered(flow, later, ck_flow_number(flow, CK_BOOL, 1), homes);
         is_written = at_indices(flow, is_written, homes, write->scatter.indices, tensor->rank);
         /* With its SHUFFLEs gone, a test that can never hold is mostly seen to be false. */
-        ck_conjoin(
-            flow, &lasting,
-            ck_flow_map(flow, CK_OP_NOT, ck_flow_rebuild(flow, is_written, &(ck_notes){0}, true), NULL));
+        ck_conjoin(flow, &lasting,
+                   ck_flow_map(flow, CK_OP_NOT,
+                               ck_flow_rebuild(flow, is_written, &(ck_notes){.arena = &scratch}, true),
+                               NULL));
     }
     return lasting;
 }

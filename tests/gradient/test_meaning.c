@@ -7,6 +7,7 @@
 
 #include <cmocka.h>
 
+#include "base/text.h"
 #include "tests/gradient/rows.h"
 
 // clang-format off
@@ -44,6 +45,8 @@ static const ck_known_row answers[] = {
     {"a scalar, through a let", WITH(SCALED, "[\"heat\"]", "args": {"heat": 3, "gain": 1}), "x=f32[4]:data(1,2,3,4) " ONES, "d_heat=f32[]:data(120)"},
     {"a size may be called d_x", OF(TEXT({"inputs": {"x": "f32[d_x]"}, "outputs": {"y": "f32[d_x]"}, "axes": {"n": "d_x"}, "body": ["y[n] = x[n] * d_x"]})),
      "x=f32[4] " ONES, "d_x=f32[4]:data(4)"},
+    {"a loop that is not on the way", WITH(TEXT({"inputs": {"x": "f32[N]", "z": "f32[N]"}, "outputs": {"y": "f32[N]"}, "axes": {"n": "N", "step": 3},
+         "body": ["v: f32[n] = z[n]", {"for": "step", "do": ["v *= v"]}, "y[n] = 2 * x[n] + v"]}), "[\"x\"]", "args": {}), "x=f32[4] z=f32[4] " ONES, "d_x=f32[4]:data(2)"},
     {"a kernel's own backward", WITH(STRAIGHT_THROUGH, "[\"z\"]", "args": {}), "x=f32[4] z=f32[4] " ONES, "d_z=f32[4]:data(2)"},
 };
 
@@ -52,6 +55,7 @@ static const ck_known_row answers[] = {
 static const ck_known_row refusals[] = {
     REFUSED("a loop that multiplies", ROW("body": ["v: T[n] = x[n]", {"for": "step", "do": ["v *= x[n]"]}, "y[n] = v"]), "does more to 'v' than add"),
     REFUSED("a loop that reads its sum", ROW("body": ["v: T[n] = 0", {"for": "step", "do": ["v += x[n] * v + 1"]}, "y[n] = v"]), "reads 'v' while it changes it"),
+    REFUSED("one that gets there a step late", ROW("body": ["u: T[n] = 1", "v: T[n] = 1", {"for": "step", "do": ["v *= u", "u *= x[n]"]}, "y[n] = v"]), "does more to 'v'"),
     REFUSED("a stale sum", ROW("body": ["v: T[n] = 0", {"for": "step", "do": ["old = v", "v += x[n]", "v = old + x[n]"]}, "y[n] = v"]), "does more to 'v'"),
     REFUSED("a while", ROW("body": ["v: T[n] = x[n]", {"while": "v < 9", "do": ["v += 1"]}, "y[n] = v"]), "a 'while'"),
     REFUSED("a recipe's scan", ROW("recipes": {"plus(a, b)": "a + b"}, "body": ["y[n] = scan(plus, x[n], 0, over=n)"]), "by a recipe"),
@@ -99,7 +103,8 @@ static void a_refusal_points_at_its_statement(void **state)
 {
     (void)state;
     CK_AUTO(ck_trial) trial = {0};
-    assert_false(ck_trial_bind(&trial, "cpu", refusals[0].params, refusals[0].tensors) && ck_trial_compile(&trial));
+    assert_false(ck_trial_bind(&trial, "cpu", refusals[0].params, refusals[0].tensors) &&
+                 ck_trial_compile(&trial));
     assert_int_equal(trial.error.kind, CK_ERROR_INVALID_KERNEL);
     assert_string_equal(trial.error.pointer, "/kernel/gradient/body/1/do/0");
 }
@@ -108,10 +113,26 @@ static void a_softmax_is_printed_without_its_maximum_s_share(void **state)
 {
     (void)state;
     CK_AUTO(ck_trial) trial = {0};
-    ck_trial_assert(&trial, ck_trial_bind(&trial, "cpu", OF("\"softmax\""), "x=f32[4] " ONES) && ck_trial_compile(&trial));
+    ck_trial_assert(&trial, ck_trial_bind(&trial, "cpu", OF("\"softmax\""), "x=f32[4] " ONES) &&
+                                ck_trial_compile(&trial));
     assert_non_null(strstr(trial.program.ir, "    total = sum("));
     assert_non_null(strstr(trial.program.ir, "    d_x[a, n, c] = "));
     assert_null(strstr(trial.program.ir, "isnan"));
+}
+
+static void a_long_chain_is_refused_and_does_not_crash(void **state)
+{
+    (void)state;
+    CK_AUTO(ck_trial) trial = {0};
+    CK_AUTO(ck_text) lines = {0};
+    for (int line = 0; line < 1900; line++)
+        ck_text_add(&lines, "\"v = sin(sin(v * x[n + 1]))\", ");
+    const char *params = ck_arena_format(&trial.arena,
+                                         OF(ROW("body"
+                                                : [ "v: T[n] = x[n]", % s "y[n] = v" ])),
+                                         lines.data);
+    assert_false(ck_trial_bind(&trial, "cpu", params, "x=f32[4] " ONES) && ck_trial_compile(&trial));
+    assert_non_null(strstr(trial.error.message, "operations in a chain"));
 }
 
 static int64_t scratch_bytes(const char *length)
@@ -120,7 +141,10 @@ static int64_t scratch_bytes(const char *length)
     const char *tensors = "";
     for (const char *const *name = (const char *const[]){"q", "k", "v", "d_o", NULL}; *name; name++)
         tensors = ck_arena_format(&trial.arena, "%s %s=bf16[1,4,%s,64]", tensors, *name, length);
-    ck_trial_assert(&trial, ck_trial_bind_shapes(&trial, "sm_90a", OF(TEXT({"use": "attention", "recipes": {"mask": "j <= i"}})), tensors) && ck_trial_compile(&trial));
+    ck_trial_assert(&trial, ck_trial_bind_shapes(
+                                &trial, "sm_90a",
+                                OF(TEXT({"use" : "attention", "recipes" : {"mask" : "j <= i"}})), tensors) &&
+                                ck_trial_compile(&trial));
     uint64_t words[CK_MAX_WORDS] = {0};
     memcpy(words, trial.binding.words, (size_t)trial.binding.word_count * sizeof *words);
     return ck_scratch_plan_evaluate(trial.program.scratch, words).bytes;
@@ -137,7 +161,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_refusal_points_at_its_statement),
                                        cmocka_unit_test(a_softmax_is_printed_without_its_maximum_s_share),
+                                       cmocka_unit_test(a_long_chain_is_refused_and_does_not_crash),
                                        cmocka_unit_test(attention_takes_memory_by_its_length)};
-    return cmocka_run_group_tests(tests, NULL, NULL) + ck_trial_run_known("cpu", answers, CK_LENGTH(answers)) +
-           ck_trial_run_known(NULL, refusals, CK_LENGTH(refusals)) + CK_RUN_TABLE(ck_gradient_is_right, slopes);
+    return cmocka_run_group_tests(tests, NULL, NULL) +
+           ck_trial_run_known("cpu", answers, CK_LENGTH(answers)) +
+           ck_trial_run_known(NULL, refusals, CK_LENGTH(refusals)) +
+           CK_RUN_TABLE(ck_gradient_is_right, slopes);
 }
