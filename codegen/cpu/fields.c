@@ -86,7 +86,7 @@ static ck_cpu_field field_under(const ck_pass *pass, const ck_node *shift, int a
 {
     const ck_node *load = ck_without_casts(shift->operands[0]);
     int places = ck_cpu_places_per_element(pass, load, axis);
-    if (places * field.bits != 8 * ck_dtypes[load->type].bytes || 8 % field.bits != 0 ||
+    if (places == 0 || places * field.bits != 8 * ck_dtypes[load->type].bytes || 8 % field.bits != 0 ||
         ck_dtypes[shift->type].bytes < ck_dtypes[load->type].bytes)
         return (ck_cpu_field){0};
     for (int place = 0; place < CK_CPU_RUN; place++) {

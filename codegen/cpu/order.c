@@ -166,7 +166,7 @@ double ck_cpu_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_no
         if (product.form == CK_CPU_THIN_ALONG_COLUMNS)
             return vectors;
         if (!product.why_not && product.form == CK_CPU_BLOCKED) {
-            bool is_turned = ck_cpu_innermost(order, product.b->axes) != product.column;
+            bool is_turned = product.instruction && axis == product.step;
             bool packs = is_turned || (product.b->op == CK_OP_LOAD && product.b->owner == node->owner);
             return vectors_in(pass, axes, product.column) +
                    (packs ? PACKING_CYCLES * vectors_in(pass, product.b->axes, product.column) : 0);
