@@ -7,7 +7,9 @@
 #include <string.h>
 
 #include "codegen/cpu/emit.h"
+#include "codegen/cpu/windows.h"
 #include "codegen/emit/scalar.h"
+#include "codegen/passes/courses.h"
 #include "codegen/passes/passes.h"
 
 enum {
@@ -31,6 +33,7 @@ typedef struct {
     int dimension_count;
     dimension dimensions[CK_MAX_AXES];
     ck_axes axes;
+    bool may_read_past; /* spare lanes, since it lies in the workspace */
 
     const char *row;
     const char *row_exists; /* NULL if it always does */
@@ -94,16 +97,22 @@ static void describe_tensor(const ck_cpu_nest *nest, const ck_node *node, access
 
 static void describe_shuffle(const ck_cpu_nest *nest, const ck_node *node, access *to)
 {
-    const ck_cpu_tile *tile = ck_cpu_tile_of(&nest->emitter->storage, node->operands[0]);
+    const ck_pass *pass = nest->emitter->pass;
+    const ck_node *source = ck_cpu_shuffled_value(pass, node);
+    const ck_cpu_tile *tile = ck_cpu_tile_of(&nest->emitter->storage, source);
     to->name = "shuffled";
     to->base = tile->name;
     to->element_type = ck_cpu_carrier(tile->type);
+    to->may_read_past = ck_cpu_is_window(pass, node);
+    nest->emitter->has_windows |= to->may_read_past;
     CK_EACH_AXIS (axis, tile->axes) {
         dimension *added = &to->dimensions[to->dimension_count++];
         *added = (dimension){.axis = axis, .piece_count = 1, .strides = {number(nest, tile->strides[axis])}};
-        if (axis == node->axis) {
-            added->index = node->operands[1];
-            added->size = nest->emitter->spans[axis].count;
+        for (const ck_node *shuffle = node; shuffle != source; shuffle = shuffle->operands[0]) {
+            if (axis != shuffle->axis)
+                continue;
+            added->index = shuffle->operands[1];
+            added->size = to->may_read_past ? NULL : nest->emitter->spans[axis].count;
         }
     }
 }
@@ -150,15 +159,19 @@ static bool changes_nothing(const dimension *along)
     return !along->size && along->piece_count == 1 && strcmp(along->strides[0], "0") == 0;
 }
 
-/* Dimensions whose indices have one of `lane_axes` are left to the caller. */
-static void find_row(ck_cpu_nest *nest, const ck_node *node, ck_axes lane_axes, access *to)
+static void describe(const ck_cpu_nest *nest, const ck_node *node, access *to)
 {
     *to = (access){.axes = node->axes};
     if (node->op == CK_OP_SHUFFLE)
         describe_shuffle(nest, node, to);
     else
         describe_tensor(nest, node, to);
+}
 
+/* Dimensions whose indices have one of `lane_axes` are left to the caller. */
+static void find_row(ck_cpu_nest *nest, const ck_node *node, ck_axes lane_axes, access *to)
+{
+    describe(nest, node, to);
     element row = {.offset = "0"};
     ck_axes row_axes = 0;
     bool divides = false;
@@ -194,12 +207,18 @@ static bool allows(const ck_cpu_nest *nest, ck_fast_path_id id)
     return ck_target_allows(nest->emitter->pass->target, id);
 }
 
-static bool is_window(const ck_cpu_nest *nest, const access *to)
+/* How far one index rises from lane to lane, if no other changes; else 0. */
+static int64_t lane_step(const ck_cpu_nest *nest, const access *to)
 {
     int64_t step = 0;
-    return allows(nest, CK_FAST_WIDE_ACCESS) && to->varying_count == 1 && to->varying[0]->piece_count == 1 &&
-           strcmp(to->varying[0]->strides[0], "1") == 0 &&
-           step_of(to->varying[0], nest->vector_axis, &step) && step == 1;
+    bool is_even = allows(nest, CK_FAST_WIDE_ACCESS) && to->varying_count == 1 &&
+                   to->varying[0]->piece_count == 1 && step_of(to->varying[0], nest->vector_axis, &step);
+    return is_even ? step : 0;
+}
+
+static bool has_adjacent_lanes(const ck_cpu_nest *nest, const access *to)
+{
+    return lane_step(nest, to) == 1 && strcmp(to->varying[0]->strides[0], "1") == 0;
 }
 
 typedef struct {
@@ -342,6 +361,22 @@ static const char *stretch(ck_cpu_nest *nest, const ck_node *node, const access 
                         ck_spell_type(from->element_type), from->row, indices, size, indices, indices);
 }
 
+/* A window's lanes, if they are neighbours or every other element of 32 bits; else NULL. */
+static const char *load_from_halo(ck_cpu_nest *nest, const ck_node *node, const access *from)
+{
+    int64_t step = lane_step(nest, from);
+    if (!from->may_read_past || step < 1 || step > (ck_dtypes[from->element_type].bytes == 4 ? 2 : 1) ||
+        strcmp(from->varying[0]->strides[0], "1") != 0)
+        return NULL;
+    const char *place = ck_cpu_times(nest, nest->places[nest->vector_axis], number(nest, step));
+    const char *first =
+        CK_CPU_SPELL(nest, "%s[%s]", from->row, ck_cpu_plus(nest, start_of(nest, from->varying[0]), place));
+    ck_report_fast_path(nest->emitter->report, CK_FAST_WIDE_ACCESS);
+    if (step == 1)
+        return CK_CPU_SPELL(nest, "AT(%s, %s)", ck_spell_type(from->element_type), first);
+    return CK_CPU_SPELL(nest, "(%s)vevery_other(&%s)", ck_cpu_vector_type(nest, node->type), first);
+}
+
 static const char *from_memory_form(const ck_cpu_nest *nest, const ck_node *node, const char *value)
 {
     bool is_bytes = node->type == CK_BOOL && node->op == CK_OP_LOAD;
@@ -354,10 +389,12 @@ const char *ck_cpu_load_vector(ck_cpu_nest *nest, const ck_node *node)
     find_row(nest, node, ck_cpu_lane_axes(nest), &from);
     int level = ck_cpu_level(nest, node->axes);
     int stretched = ck_cpu_stretched_dimension(node, nest->vector_axis);
-    const char *value = NULL;
+    const char *value = load_from_halo(nest, node, &from);
+    if (value)
+        return ck_cpu_let(nest, level, ck_cpu_vector_type(nest, node->type), node->name, value);
     if (from.varying_count == 0) {
         value = ck_cpu_splat(nest, node->type, load_element(nest, &from, (element){"0", from.row_exists}));
-    } else if (is_window(nest, &from)) {
+    } else if (has_adjacent_lanes(nest, &from)) {
         window found = find_window(nest, &from);
         value = CK_CPU_SPELL(nest, "vload_%s(%s, %s)", ck_spell_type(from.element_type), found.address,
                              found.lanes);
@@ -372,51 +409,55 @@ const char *ck_cpu_load_vector(ck_cpu_nest *nest, const ck_node *node)
     return ck_cpu_let(nest, level, ck_cpu_vector_type(nest, node->type), node->name, value);
 }
 
+static const char *stride_along(const ck_cpu_nest *nest, const access *to, int axis)
+{
+    const char *stride = "0";
+    for (int at = 0; at < to->dimension_count; at++) {
+        const dimension *along = &to->dimensions[at];
+        int64_t step = 0;
+        if (step_of(along, axis, &step) && step != 0)
+            stride = ck_cpu_plus(nest, stride, ck_cpu_times(nest, along->strides[0], number(nest, step)));
+    }
+    return stride;
+}
+
+const char *ck_cpu_stride_along(ck_cpu_nest *nest, const ck_node *node, int axis)
+{
+    access to;
+    describe(nest, node, &to);
+    return stride_along(nest, &to, axis);
+}
+
 ck_cpu_strided ck_cpu_find_strides(ck_cpu_nest *nest, const ck_node *node, int first_axis, int second_axis)
 {
     access to;
     find_row(nest, node, 0, &to);
-    ck_cpu_strided found = {to.row, {"0", "0"}, to.row_exists};
-    for (int which = 0; which < 2; which++) {
-        for (int at = 0; at < to.dimension_count; at++) {
-            const dimension *along = &to.dimensions[at];
-            int64_t step = 0;
-            if (step_of(along, which ? second_axis : first_axis, &step) && step != 0) {
-                found.strides[which] = ck_cpu_plus(nest, found.strides[which],
-                                                   ck_cpu_times(nest, along->strides[0], number(nest, step)));
-            }
-        }
-    }
-    return found;
+    return (ck_cpu_strided){
+        to.row, {stride_along(nest, &to, first_axis), stride_along(nest, &to, second_axis)}, to.row_exists};
 }
 
-void ck_cpu_write_transpose(ck_cpu_emitter *emitter, const ck_node *node, int across)
+ck_cpu_strided ck_cpu_find_corner(ck_cpu_nest *nest, const ck_node *node, ck_axes axes)
 {
-    bool is_load = node->op == CK_OP_LOAD;
-    const ck_cpu_tile *tile =
-        ck_cpu_tile_of(&emitter->storage, is_load ? node : node->operands[node->tensor->rank]);
-    ck_cpu_nest nest;
-    ck_cpu_nest_begin(&nest, emitter, NULL, CK_CPU_NO_AXIS);
-    ck_cpu_nest_loop(&nest, node->axes & ~ck_axis_bit(across) & ~ck_axis_bit(tile->inner_axis));
-    ck_cpu_strided tensor = ck_cpu_find_strides(&nest, node, tile->inner_axis, across);
-    const char *corner = ck_cpu_element(&nest, tile, tile->axes);
-    const char *inner_count = emitter->spans[tile->inner_axis].count;
-    const char *across_count = emitter->spans[across].count;
-    int bits = 8 * ck_dtypes[tile->type].bytes;
-    if (is_load) {
-        ck_cpu_before(&nest, nest.depth, "transpose_u%d(&%s, %" PRId64 ", %" PRId64 ", %s, %s, %s, %s, %s);",
-                      bits, corner, tile->strides[across], ck_cpu_panel_stride(tile), tensor.address,
-                      tensor.strides[0], inner_count, across_count, tensor.exists ? tensor.exists : "true");
-    } else {
-        const char *test = tensor.exists ? CK_CPU_SPELL(&nest, "if (%s) ", tensor.exists) : "";
-        ck_cpu_before(&nest, nest.depth,
-                      "%stranspose_u%d(%s, %s, PANEL_COLUMNS, &%s, %" PRId64 ", %s, %s, true);", test, bits,
-                      tensor.address, tensor.strides[0], corner, tile->strides[across], across_count,
-                      inner_count);
+    access to;
+    find_row(nest, node, axes, &to);
+    const char *address = to.row;
+    for (int at = 0; at < to.varying_count; at++) {
+        const dimension *along = to.varying[at];
+        if (along->index)
+            address =
+                ck_cpu_plus(nest, address, ck_cpu_times(nest, start_of(nest, along), along->strides[0]));
     }
-    ck_report_note(emitter->report, "instructions", "transpose of %s", node->tensor->name);
-    ck_report_fast_path(emitter->report, CK_FAST_TRANSPOSE);
-    ck_cpu_nest_end(&nest);
+    return (ck_cpu_strided){.address = address, .exists = to.row_exists};
+}
+
+const char *ck_cpu_address_at(ck_cpu_nest *nest, const ck_node *node, const char *const *indices)
+{
+    access to;
+    describe(nest, node, &to);
+    const char *address = to.base;
+    for (int at = 0; at < to.dimension_count; at++)
+        address = ck_cpu_plus(nest, address, ck_cpu_times(nest, indices[at], to.dimensions[at].strides[0]));
+    return address;
 }
 
 /* ---- Stores */
@@ -469,8 +510,10 @@ static bool may_stream(const ck_cpu_nest *nest, const ck_node *store)
     const ck_pass *pass = nest->emitter->pass;
     const ck_tensor *tensor = store->tensor;
     int bytes = ck_dtypes[tensor->type].bytes;
-    if ((bytes != 2 && bytes != 4) || tensor->is_aliased || !tensor->is_aligned ||
-        ck_cpu_places(pass, nest->vector_axis) * bytes < LEAST_STREAMED_RUN_BYTES)
+    int axis = ck_cpu_innermost(&nest->emitter->order, store->axes);
+    if (!allows(nest, CK_FAST_STREAMING_STORE) || store->mask || (bytes != 2 && bytes != 4) ||
+        tensor->is_aliased || !tensor->is_aligned || ck_contiguous_dimension(store, axis) < 0 ||
+        ck_cpu_places(pass, axis) * bytes < LEAST_STREAMED_RUN_BYTES)
         return false;
     for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
         if (node->tensor == tensor && node != store)
@@ -489,6 +532,11 @@ static const char *is_large(ck_cpu_nest *nest, const ck_tensor *tensor)
                       CK_CPU_SPELL(nest, "%s >= %d", bytes, LEAST_STREAMED_BYTES));
 }
 
+const char *ck_cpu_is_streamed(ck_cpu_nest *nest, const ck_node *store)
+{
+    return may_stream(nest, store) ? is_large(nest, store->tensor) : NULL;
+}
+
 static void store_window(ck_cpu_nest *nest, const ck_node *node, const access *to)
 {
     window found = find_window(nest, to);
@@ -499,7 +547,7 @@ static void store_window(ck_cpu_nest *nest, const ck_node *node, const access *t
     if (node->mask) {
         ck_cpu_before(nest, nest->depth, "vstore_where_%s(%s, %s, %s, %s);", type, found.address, value,
                       found.lanes, ck_cpu_vector(nest, node->mask));
-    } else if (allows(nest, CK_FAST_STREAMING_STORE) && may_stream(nest, node)) {
+    } else if (may_stream(nest, node)) {
         ck_report_fast_path(nest->emitter->report, CK_FAST_STREAMING_STORE);
         nest->emitter->has_streams = true;
         ck_cpu_before(nest, nest->depth, "vstream_%s(%s, %s, %s, %s);", type, found.address, value,
@@ -520,7 +568,7 @@ void ck_cpu_write_store(ck_cpu_emitter *emitter, const ck_node *node)
     ck_cpu_nest_over(&nest, emitter, node, node->axes);
     access to;
     find_row(&nest, node, ck_cpu_lane_axes(&nest), &to);
-    if (node->op == CK_OP_STORE && is_window(&nest, &to))
+    if (node->op == CK_OP_STORE && has_adjacent_lanes(&nest, &to))
         store_window(&nest, node, &to);
     else
         store_lanes(&nest, node, &to);

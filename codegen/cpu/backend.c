@@ -6,6 +6,7 @@
 #include "codegen/cpu/emit.h"
 #include "codegen/cpu/launch.h"
 #include "codegen/cpu/lower.h"
+#include "codegen/cpu/windows.h"
 #include "codegen/emit/scalar.h"
 #include "codegen/ir/join.h"
 #include "codegen/ir/validate.h"
@@ -348,6 +349,8 @@ static void report_order(const ck_cpu_emitter *emitter, cJSON *report)
  * since another pass may add it too. */
 static void write_own_prelude(const ck_cpu_emitter *emitter, ck_text *prelude)
 {
+    if (emitter->has_tables)
+        ck_text_format(prelude, "%s\n", ck_embedded_text("prelude/cpu_tables.h"));
     if (emitter->has_runs || emitter->used_instructions)
         ck_text_format(prelude, "%s\n", ck_embedded_text("prelude/cpu_runs.h"));
     if (emitter->used_instructions)
@@ -366,6 +369,7 @@ static bool generate(ck_pass *pass, ck_generated *generated, ck_error *error)
 {
     ck_cpu_emitter emitter = {
         .pass = pass, .arena = pass->arena, .plan = generated->plan, .report = generated->report};
+    ck_cpu_find_windows(pass, emitter.report);
     ck_cpu_lower(pass, emitter.report);
     if (!ck_pass_validate(pass, "lowering for the CPU", error))
         return false;
@@ -387,6 +391,7 @@ static bool generate(ck_pass *pass, ck_generated *generated, ck_error *error)
     report_order(&emitter, generated->report);
     write_entry(&emitter, &generated->source);
     write_own_prelude(&emitter, &generated->prelude);
+    generated->plan->shared_bytes += emitter.has_windows ? CK_CPU_WINDOW_SLACK_BYTES : 0;
     return true;
 }
 

@@ -51,6 +51,8 @@ typedef struct {
     ck_text live_fields;
     int part_count;
 
+    bool has_windows;
+    bool has_tables;
     bool has_runs;
     uint32_t used_instructions; /* bit n is ck_dot_instructions[n] */
 } ck_cpu_emitter;
@@ -196,9 +198,6 @@ const char *ck_cpu_load_vector(ck_cpu_nest *nest, const ck_node *node);
 /* A STORE or an ATOMIC. */
 void ck_cpu_write_store(ck_cpu_emitter *emitter, const ck_node *node);
 
-/* A LOAD or a STORE whose tensor is contiguous along `across`, and whose tile is not. */
-void ck_cpu_write_transpose(ck_cpu_emitter *emitter, const ck_node *node, int across);
-
 /* The address of a strided access's element at the current places, and its strides along two axes. */
 typedef struct {
     const char *address;
@@ -207,6 +206,33 @@ typedef struct {
 } ck_cpu_strided;
 
 ck_cpu_strided ck_cpu_find_strides(ck_cpu_nest *nest, const ck_node *node, int first_axis, int second_axis);
+
+/* An access's element at the current places, and at place 0 of `axes`. Only the dimensions that have none of
+ * those count towards `exists`. It has no strides. */
+ck_cpu_strided ck_cpu_find_corner(ck_cpu_nest *nest, const ck_node *node, ck_axes axes);
+/* Of a LOAD, a STORE or a SHUFFLE whose indices all rise evenly along the axis. */
+const char *ck_cpu_stride_along(ck_cpu_nest *nest, const ck_node *node, int axis);
+
+/* Of a tensor's element, with no test of its bounds. Each dimension must be one piece. */
+const char *ck_cpu_address_at(ck_cpu_nest *nest, const ck_node *node, const char *const *indices);
+/* Whether a STORE passes by the caches; NULL if it never does. */
+const char *ck_cpu_is_streamed(ck_cpu_nest *nest, const ck_node *store);
+
+/* ---- ahead.c. Declares a `lines_ahead` for the dot to fetch, and gives its name. */
+
+const char *ck_cpu_list_lines_ahead(ck_cpu_nest *nest, const ck_node *dot);
+
+/* ---- transposes.c */
+
+/* Lists some of an access's axes from `first` on, in the order that dimensions usually lie in memory. */
+int ck_cpu_list_outwards(const ck_node *access, ck_axes among, int first, int *axes);
+/* A LOAD or a STORE whose tensor is contiguous along `across`, and whose tile is not. */
+void ck_cpu_write_transpose(ck_cpu_emitter *emitter, const ck_node *node, int across);
+
+/* ---- tables.c. Writes a blocked product whose rows or steps have several axes; false for any other. */
+
+bool ck_cpu_write_by_tables(ck_cpu_emitter *emitter, const ck_node *node, const ck_cpu_product *product,
+                            const ck_cpu_tile *result);
 
 /* ---- runs.c. Set the axis, add each value that will be written, and write where the runs end. */
 

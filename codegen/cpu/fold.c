@@ -275,6 +275,8 @@ void ck_cpu_write_product(ck_cpu_emitter *emitter, const ck_node *node)
         ck_cpu_write_thin_product(emitter, node, c);
         return;
     }
+    if (ck_cpu_write_by_tables(emitter, node, &product, c))
+        return;
     ck_axes other_sums = node->over & ~ck_axis_bit(product.step);
     if (other_sums && !accumulates)
         fill_with_identity(emitter, c, CK_OP_ADD);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "codegen/cpu/windows.h"
 #include "codegen/ir/join.h"
 #include "codegen/passes/courses.h"
 #include "codegen/passes/passes.h"
@@ -15,7 +16,6 @@ enum {
     TRANSPOSING_CYCLES = 10,
     JOINS_ACROSS_LANES = 5, /* for each vector of 16 lanes */
     SORTING_CYCLES = 20,    /* for each element */
-    SHORTEST_TRANSPOSED_SIDE = 8,
     MOST_SWEEPS = 3,
 };
 
@@ -108,25 +108,6 @@ bool ck_cpu_is_strided(const ck_pass *pass, const ck_node *access)
     return true;
 }
 
-int ck_cpu_transposed_axis(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node)
-{
-    if ((node->op != CK_OP_LOAD && node->op != CK_OP_STORE) || ck_axes_count(node->axes) < 2 || node->mask ||
-        !ck_target_allows(pass->target, CK_FAST_TRANSPOSE))
-        return CK_CPU_NO_AXIS;
-    const ck_tensor *tensor = node->tensor;
-    int inner = ck_cpu_innermost(order, node->axes);
-    if (inner == CK_CPU_NO_AXIS || tensor->type == CK_BOOL || ck_dtypes[tensor->type].bytes > 4 ||
-        ck_cpu_is_contiguous(node, inner) || ck_cpu_places(pass, inner) < SHORTEST_TRANSPOSED_SIDE ||
-        !ck_cpu_is_strided(pass, node) ||
-        (node->op == CK_OP_STORE && node->operands[tensor->rank]->axes != node->axes))
-        return CK_CPU_NO_AXIS;
-    CK_EACH_AXIS (axis, node->axes) {
-        if (ck_contiguous_dimension(node, axis) >= 0 && ck_cpu_places(pass, axis) >= SHORTEST_TRANSPOSED_SIDE)
-            return axis;
-    }
-    return CK_CPU_NO_AXIS;
-}
-
 int ck_cpu_vector_cycles(const ck_node *node, int axis)
 {
     if (node->op == CK_OP_LOAD || node->op == CK_OP_STORE || node->op == CK_OP_SHUFFLE) {
@@ -150,7 +131,7 @@ static double vectors_in(const ck_pass *pass, ck_axes axes, int vector_axis)
     return ck_cpu_elements(pass, axes & ~ck_axis_bit(vector_axis)) * (double)in_a_row;
 }
 
-double ck_cpu_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node)
+static double own_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node)
 {
     ck_axes axes = ck_cpu_loop_axes(node);
     int axis = ck_cpu_innermost(order, axes);
@@ -197,6 +178,13 @@ double ck_cpu_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_no
     if (cycles >= LANE_BY_LANE_CYCLES)
         return vectors + ck_cpu_elements(pass, axes) * cycles / CK_CPU_ROW_MULTIPLE;
     return vectors * cycles;
+}
+
+double ck_cpu_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node)
+{
+    if (ck_cpu_is_window(pass, node))
+        return 0;
+    return own_cycles(pass, order, node) + ck_cpu_cycles_for_windows(pass, order, node);
 }
 
 static double block_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_block *block)

@@ -79,7 +79,8 @@ int ck_cpu_stretched_dimension(const ck_node *access, int axis);
 /* Whether each element of a LOAD or STORE has an address by strides alone, and needs no test of its own. */
 bool ck_cpu_is_strided(const ck_pass *pass, const ck_node *access);
 
-/* For a LOAD or STORE that is best done as a transpose, the axis along which its tensor is contiguous. */
+/* For a LOAD or STORE that is best done as a transpose, the axis along which its tensor is contiguous. It is
+ * in transposes.c. */
 int ck_cpu_transposed_axis(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node);
 
 /* Rough cycles for one vector of an elementwise node or an access along the axis, without its operands. */

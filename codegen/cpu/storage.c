@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "codegen/cpu/fields.h"
+#include "codegen/cpu/windows.h"
 #include "codegen/ir/join.h"
 #include "codegen/passes/passes.h"
 
@@ -135,7 +136,7 @@ static void note_needs(const planner *plan, const ck_node *node)
             facts_of(plan, node)->is_kept |= !facts_of(plan, node)->is_read_in_place;
     }
     if (node->op == CK_OP_SHUFFLE)
-        need_in_memory(plan, node->operands[0]);
+        need_in_memory(plan, ck_cpu_shuffled_value(plan->pass, node));
     if (!ck_is_dot(node))
         return;
     ck_cpu_product product = ck_cpu_product_of(plan->pass, plan->order, node);
@@ -146,7 +147,7 @@ static void note_needs(const planner *plan, const ck_node *node)
     need_in_memory(plan, product.b);
     facts_of(plan, product.b)->is_right_operand |=
         ck_cpu_innermost(plan->order, product.b->axes) == product.column;
-    if (can_read_in_place(plan->pass, &product))
+    if (can_read_in_place(plan->pass, &product) || ck_cpu_reads_a_window(plan->pass, node, &product))
         facts_of(plan, product.a)->is_read_in_place = true;
     else
         need_in_memory(plan, product.a);
@@ -200,7 +201,7 @@ static void keep_costly_repeats(const planner *plan)
                 cycles += facts_of(plan, operand)->is_kept ? 1 : facts_of(plan, operand)->cycles;
         }
         int axis = ck_cpu_innermost(plan->order, node->axes);
-        if (ck_cpu_period_of(plan->pass, node, axis))
+        if (ck_cpu_period_of(plan->pass, node, axis) || ck_cpu_is_window(plan->pass, node))
             cycles = 0;
         else if (cycles > 0 || !is_index_arithmetic(node))
             cycles += ck_cpu_vector_cycles(node, axis);

@@ -201,6 +201,34 @@ static bool call_fact(ck_evaluator *evaluator, const ck_expression *call, ck_val
     return true;
 }
 
+/* Which strides are 1 is a fact, but only once a launch is bound, so the host cannot ask. */
+static bool call_is_contiguous(ck_evaluator *evaluator, const ck_expression *call, ck_value *result)
+{
+    const ck_pass *pass = evaluator->builder.pass;
+    const ck_symbol *symbol = ck_symbol_named(evaluator->description, call->items[1], CK_SYMBOL_TENSOR);
+    if (!symbol)
+        return ck_refuse(evaluator, call->items[1], "is_contiguous takes a tensor's name");
+    if (!pass)
+        return ck_refuse(evaluator, call, "is_contiguous works only in a body, or in a description's 'tile'");
+    int rank = evaluator->description->tensors[symbol->number]->rank;
+    ck_value written = {0};
+    ck_wide dimension = 0;
+    if (!ck_evaluate_number(evaluator, call->items[2], &written))
+        return false;
+    if (!ck_value_is_comptime(&written) || !ck_value_is_whole(&written, &dimension) || dimension < 0 ||
+        dimension >= rank)
+        return ck_refuse(evaluator, call->items[2],
+                         "this must be a comptime number of one of the %d dimensions of %s", rank,
+                         symbol->name);
+    *result = ck_boolean_value(false);
+    for (int at = 0; at < pass->tensor_count; at++) {
+        const ck_dimension *along = &pass->tensors[at]->dimensions[dimension];
+        if (strcmp(pass->tensors[at]->name, symbol->name) == 0)
+            *result = ck_boolean_value(along->piece_count == 1 && along->pieces[0].kind == CK_STRIDE_ONE);
+    }
+    return true;
+}
+
 static bool call_sum_type(ck_evaluator *evaluator, const ck_expression *call, ck_value *result)
 {
     ck_dtype terms = CK_BOOL;
@@ -314,6 +342,8 @@ static bool call_builtin(ck_evaluator *evaluator, const ck_expression *call, con
         return call_is_literal(evaluator, call, result);
     if (builtin->form == CK_BUILTIN_FACT)
         return call_fact(evaluator, call, result);
+    if (builtin->form == CK_BUILTIN_IS_CONTIGUOUS)
+        return call_is_contiguous(evaluator, call, result);
     if (builtin->form == CK_BUILTIN_SUM_TYPE)
         return call_sum_type(evaluator, call, result);
     if (asks_about_matrices(builtin->form))

@@ -64,6 +64,7 @@ const ck_builtin ck_builtins[] = {
     {"len", CK_BUILTIN_LEN, CK_OP_CONSTANT, 1},
     {"is_literal", CK_BUILTIN_IS_LITERAL, CK_OP_CONSTANT, 1},
     {"fact", CK_BUILTIN_FACT, CK_OP_CONSTANT, 1},
+    {"is_contiguous", CK_BUILTIN_IS_CONTIGUOUS, CK_OP_CONSTANT, 2},
     {"sum_type", CK_BUILTIN_SUM_TYPE, CK_OP_CONSTANT, 2},
     {"has_matrix", CK_BUILTIN_HAS_MATRIX, CK_OP_CONSTANT, 1},
     {"matrix_rows", CK_BUILTIN_MATRIX_ROWS, CK_OP_CONSTANT, 1},

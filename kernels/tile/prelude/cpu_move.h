@@ -116,62 +116,213 @@ INLINE i32v vgather(const void *base, i32v offsets, u32 wanted)
 }
 #endif
 
+// ---- Lanes of two vectors, by constant numbers
+
+#ifdef __clang__
+#define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define PICK(a, b, ...) __builtin_shuffle(a, b, (u32v){__VA_ARGS__})
+#endif
+
+#if LANES == 16
+#define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
+#elif LANES == 8
+#define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14
+#else
+#define EVEN_LANES 0, 2, 4, 6
+#endif
+
+// Of elements of 32 bits. It reads two whole vectors.
+INLINE u32v vevery_other(const void *from)
+{
+    const u32 *const elements = from;
+    return PICK(AT(u32, elements[0]), AT(u32, elements[LANES]), EVEN_LANES);
+}
+
+// ---- Walks. One goes through all the places of some axes, the first the fastest, and keeps an offset into
+// each of two arrays.
+
+#define MOST_WALKED_AXES 8
+
+typedef struct {
+    i64 count;
+    i64 strides[2];
+} walked_axis;
+
+typedef struct {
+    const walked_axis *axes;
+    int axis_count;
+    i64 left;
+    i64 places[MOST_WALKED_AXES];
+    i64 offsets[2];
+} walk;
+
+INLINE walk start_walk(const walked_axis *axes, int axis_count)
+{
+    walk along = {axes, axis_count, 1};
+    for (int at = 0; at < axis_count; at++)
+        along.left *= axes[at].count > 0 ? axes[at].count : 0;
+    return along;
+}
+
+// Lists the offsets of the next places. The second list may be left out.
+static __attribute__((noinline, unused)) void walk_on(walk *along, i64 count, i64 *firsts, i64 *seconds)
+{
+    const walked_axis *const axes = along->axes;
+    along->left -= count;
+    for (i64 listed = 0, stretch; listed < count; listed += stretch) {
+        const i64 first = along->offsets[0], first_stride = axes->strides[0];
+        const i64 second = along->offsets[1], second_stride = axes->strides[1];
+        stretch = lesser(axes->count - along->places[0], count - listed);
+        for (i64 at = 0; at < stretch; at++)
+            firsts[listed + at] = first + at * first_stride;
+        for (i64 at = 0; seconds && at < stretch; at++)
+            seconds[listed + at] = second + at * second_stride;
+        for (i64 at = 0, moved = stretch; at < along->axis_count; at++, moved = 1) {
+            const bool wraps = along->places[at] + moved == axes[at].count;
+            const i64 change = wraps ? -along->places[at] : moved;
+            along->places[at] += change;
+            along->offsets[0] += change * axes[at].strides[0];
+            along->offsets[1] += change * axes[at].strides[1];
+            if (!wraps)
+                break;
+        }
+    }
+}
+
+// How many of a walk's places at a time are adjacent in its second array.
+INLINE i64 adjacent_places(const walked_axis *axes, int axis_count)
+{
+    i64 run = 1;
+    for (int at = 0; at < axis_count && (axes[at].strides[1] == run || axes[at].count == 1); at++)
+        run *= axes[at].count;
+    return run;
+}
+
 // ---- Transposes
 
 #if LANES == 16
 #define ZIP_FROM(n) ZIP_4(n), ZIP_4(n + 4)
-#elif LANES == 8
-#define ZIP_FROM(n) ZIP_4(n)
 #else
 #define ZIP_FROM(n) ZIP_2(n)
 #endif
 #define ZIP_2(n) n, n + LANES, n + 1, n + 1 + LANES
 #define ZIP_4(n) ZIP_2(n), ZIP_2(n + 2)
 
-// Half of a and half of b, from lane n on, taken by turns.
-#ifdef __clang__
-#define ZIP(a, b, n) __builtin_shufflevector(a, b, ZIP_FROM(n))
-#else
-#define ZIP(a, b, n) __builtin_shuffle(a, b, (u32v){ZIP_FROM(n)})
-#endif
-
-// A zip rotates the bits of an element's row and lane, taken as one number, by one place.
-static __attribute__((noinline, unused)) void transpose_block(u32v *block)
+#if LANES == 8
+// AVX2 moves lanes cheaply only within each half of a register, so the halves change places last.
+INLINE void transpose_block(u32v *rows)
 {
-    u32v rows[LANES], zipped[LANES];
-    UNROLLED EACH_LANE rows[lane] = block[lane];
+    u32v pairs[LANES], fours[LANES];
+    UNROLLED for (int row = 0; row < LANES; row += 2)
+    {
+        pairs[row] = PICK(rows[row], rows[row + 1], 0, 8, 1, 9, 4, 12, 5, 13);
+        pairs[row + 1] = PICK(rows[row], rows[row + 1], 2, 10, 3, 11, 6, 14, 7, 15);
+    }
+    UNROLLED for (int row = 0; row < LANES; row += 2)
+    {
+        const int from = (row & 4) + (row & 2) / 2;
+        fours[row] = PICK(pairs[from], pairs[from + 2], 0, 1, 8, 9, 4, 5, 12, 13);
+        fours[row + 1] = PICK(pairs[from], pairs[from + 2], 2, 3, 10, 11, 6, 7, 14, 15);
+    }
+    UNROLLED for (int row = 0; row < LANES / 2; row++)
+    {
+        rows[row] = PICK(fours[row], fours[row + 4], 0, 1, 2, 3, 8, 9, 10, 11);
+        rows[row + 4] = PICK(fours[row], fours[row + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+    }
+}
+#else
+// A zip takes half of a and half of b by turns. It rotates the bits of an element's row and lane, taken as
+// one number, by one place.
+INLINE void transpose_block(u32v *rows)
+{
+    u32v zipped[LANES];
     EACH_DISTANCE
     {
         UNROLLED for (int row = 0; row < LANES / 2; row++)
         {
-            zipped[2 * row] = ZIP(rows[row], rows[row + LANES / 2], 0);
-            zipped[2 * row + 1] = ZIP(rows[row], rows[row + LANES / 2], LANES / 2);
+            zipped[2 * row] = PICK(rows[row], rows[row + LANES / 2], ZIP_FROM(0));
+            zipped[2 * row + 1] = PICK(rows[row], rows[row + LANES / 2], ZIP_FROM(LANES / 2));
         }
         UNROLLED EACH_LANE rows[lane] = zipped[lane];
     }
-    UNROLLED EACH_LANE block[lane] = rows[lane];
+}
+#endif
+
+static __attribute__((noinline, unused)) void transpose_cut_block(u32v *rows)
+{
+    transpose_block(rows);
 }
 
-// to[column, row] = from[row, column], or zero if the source does not exist. Strides are in elements.
+// A tile beside a part of a tensor. The tile's rows are adjacent, and may be touched up to the next multiple
+// of LANES. The first axis of its columns is adjacent in the tensor.
+typedef struct {
+    void *tile;
+    i64 panel;
+    void *tensor;
+    i64 rows, tensor_row;
+    int axis_count;
+    const walked_axis *columns; // with the tile's strides, and then the tensor's
+} turned;
+
+#define MOST_TURNED_COLUMNS 512
+
+// Columns go on from one axis to the next for as long as they stay adjacent, as a 3 x 3 filter's do. A last
+// block overlaps the one before, since that is cheaper than a mask.
 #define TRANSPOSE(U)                                                                                      \
-    static __attribute__((noinline, unused)) void transpose_##U(void *to, i64 to_row, i64 to_panel,       \
-                                                                const void *from, i64 from_row, i64 rows, \
-                                                                i64 columns, bool exists)                 \
+    INLINE void turn_block_##U(U *tile, const i64 *places, U *tensor, i64 row, bool loads)                \
     {                                                                                                     \
-        for (i64 row = 0; row < rows; row += LANES) {                                                     \
-            for (i64 column = 0; column < columns; column += LANES) {                                     \
-                const U *const source = (const U *)from + row * from_row + column;                        \
-                U *const target = (U *)to + column * to_row + IN_PANELS(row, to_panel);                   \
-                u32v block[LANES];                                                                        \
-                for (i64 at = 0; at < LANES; at++) {                                                      \
-                    const i64 high = exists && row + at < rows ? columns - column : 0;                    \
-                    block[at] = CONVERT(u32, vload_##U(source + at * from_row, 0, high));                 \
+        u32v block[LANES];                                                                                \
+        UNROLLED EACH_LANE block[lane] =                                                                  \
+            CONVERT(u32, AT(U, *(loads ? tensor + lane * row : tile + places[lane])));                    \
+        transpose_block(block);                                                                           \
+        UNROLLED EACH_LANE AT(U, *(loads ? tile + places[lane] : tensor + lane * row)) =                  \
+            CONVERT(U, block[lane]);                                                                      \
+    }                                                                                                     \
+    INLINE void turn_cut_block_##U(U *tile, const i64 *places, U *tensor, i64 row, i64 rows, i64 columns, \
+                                   bool loads)                                                            \
+    {                                                                                                     \
+        u32v block[LANES];                                                                                \
+        EACH_LANE block[lane] = CONVERT(                                                                  \
+            u32, vload_##U(loads ? tensor + lane * row : tile + places[lesser(lane, columns - 1)], 0,     \
+                           !loads        ? LANES                                                          \
+                           : lane < rows ? columns                                                        \
+                                         : 0));                                                           \
+        transpose_cut_block(block);                                                                       \
+        EACH_LANE_BELOW(loads ? columns : rows)                                                           \
+        vstore_##U(loads ? tile + places[lane] : tensor + lane * row, CONVERT(U, block[lane]), 0,         \
+                   loads ? LANES : columns);                                                              \
+    }                                                                                                     \
+    INLINE void turn_##U(const turned *part, bool loads)                                                  \
+    {                                                                                                     \
+        const i64 tensor_row = part->tensor_row, run = adjacent_places(part->columns, part->axis_count);  \
+        walk along = start_walk(part->columns, part->axis_count);                                         \
+        i64 places[MOST_TURNED_COLUMNS];                                                                  \
+        for (i64 done = 0, columns; along.left > 0; done += columns) {                                    \
+            U *const first = (U *)part->tensor + along.offsets[1];                                        \
+            columns = lesser(run - done % run, MOST_TURNED_COLUMNS);                                      \
+            walk_on(&along, columns, places, 0);                                                          \
+            for (i64 row = 0; row < part->rows; row += LANES) {                                           \
+                U *const tile = (U *)part->tile + IN_PANELS(row, part->panel);                            \
+                for (i64 next = 0; next < columns; next += LANES) {                                       \
+                    const i64 column = columns < LANES ? 0 : lesser(next, columns - LANES);               \
+                    U *const tensor = first + row * tensor_row + column;                                  \
+                    if (LIKELY(columns >= LANES && row + LANES <= part->rows))                            \
+                        turn_block_##U(tile, places + column, tensor, tensor_row, loads);                 \
+                    else                                                                                  \
+                        turn_cut_block_##U(tile, places + column, tensor, tensor_row, part->rows - row,   \
+                                           columns - column, loads);                                      \
                 }                                                                                         \
-                transpose_block(block);                                                                   \
-                EACH_LANE_BELOW(columns - column)                                                         \
-                vstore_##U(target + lane * to_row, CONVERT(U, block[lane]), 0, rows - row);               \
             }                                                                                             \
         }                                                                                                 \
+    }                                                                                                     \
+    static __attribute__((noinline, unused)) void load_turned_##U(const turned *part)                     \
+    {                                                                                                     \
+        turn_##U(part, true);                                                                             \
+    }                                                                                                     \
+    static __attribute__((noinline, unused)) void store_turned_##U(const turned *part)                    \
+    {                                                                                                     \
+        turn_##U(part, false);                                                                            \
     }
 
 TRANSPOSE(u8)

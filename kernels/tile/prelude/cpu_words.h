@@ -134,8 +134,8 @@ PACKING(u16, u16, u16)
             const i64 lines = lesser(p.columns - column, PANEL_COLUMNS);                                     \
             pack_along_##T##_##Part(a, line, (const T *)given->b + column * given->b_column,                 \
                                     given->b_column, 1, lines, given->depth, 0);                             \
-            transpose_u32(spare + IN_PANELS(column, p.b_panel), p.b_step, 0, a, line, PANEL_COLUMNS,         \
-                          p.depth, true);                                                                    \
+            load_turned_u32(&(turned){spare + IN_PANELS(column, p.b_panel), 0, a, PANEL_COLUMNS, line, 1,    \
+                                      &(walked_axis){p.depth, {p.b_step, 1}}});                              \
         }                                                                                                    \
         if (!given->b_column)                                                                                \
             pack_across_##T##_##Part(spare, p.b_step, p.b_panel, given->b, given->b_step, given->b_panel,    \

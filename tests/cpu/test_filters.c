@@ -1,0 +1,79 @@
+/* Filters, products by tables and transposes take the paths that they should, and are right on each set of
+ * instructions that this processor has. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "tests/cpu/processors.h"
+
+typedef struct {
+    const char *name;
+    const char *params;
+    const char *tensors;
+    const char *expected[3]; /* in the report; or not in it, after a "!" */
+} row;
+
+// clang-format off
+#define CONV(...) "{\"kernel\": \"conv2d\", \"comptime\": " #__VA_ARGS__ "}"
+#define HALO "windows of a halo of x"
+#define TABLES "dot by tables"
+#define UNROLLED "unrolled taps"
+#define COPY(statement) CK_JSON({"kernel": {"types": {"T": "any"}, "inputs": {"x": "T[L, M, N]"}, "outputs": {"y": "T[L, M, N]"}, \
+    "axes": {"l": "L", "m": "M", "n": "N"}, "grid": ["l", "m", "n"], "tile": {"l": 2, "m": 20, "n": 24}, "body": [statement]}})
+
+static const row rows[] = {
+    {"3 x 3, with tails along every axis", CONV({"padding": [1, 1]}), "x=f32[3,37,9,11] w=f32[70,37,3,3] bias=f32[70]",
+     {HALO, TABLES, "!gather"}},
+    {"channels last, in groups", CONV({"padding": [1, 2], "stride": [2, 2]}),
+     "x=bf16[2,32,9,14]:strides(4032,1,448,32) w=bf16[48,16,3,5]:strides(240,1,80,16) y=bf16[2,48,5,7]:strides(1680,1,336,48)",
+     {HALO, TABLES, "!gather"}},
+    {"more rows and steps than a table holds", CK_JSON({"kernel": "conv2d", "schedule": {"tile": {"b": 1, "row": 33, "column": 33, "c": 43}}}),
+     "x=f32[1,43,37,37] w=f32[9,43,5,5]", {HALO, TABLES}},
+    {"a dilation too wide for a halo", CONV({"dilation": [19, 1]}), "x=f32[1,8,41,9] w=f32[16,8,3,3]", {TABLES}},
+    {"1 x 1 with a stride", CONV({"stride": [2, 2]}), "x=f32[2,140,13,13] w=f32[24,140,1,1]", {"!" HALO}},
+    {"depthwise, with a stride", CONV({"padding": [1, 1], "stride": [2, 2]}), "x=f32[2,5,19,41] w=f32[5,1,3,3] bias=f32[5]",
+     {HALO, UNROLLED, "!gather from shuffled"}},
+    {"depthwise, channels last", CONV({"padding": [1, 1]}),
+     "x=f16[1,19,5,6]:strides(570,1,114,19) w=f16[19,1,3,3] y=f16[1,19,5,6]:strides(570,1,114,19)", {"!" HALO, UNROLLED}},
+    {"too many taps to unroll", CONV({"padding": [3, 3]}), "x=f32[1,2,9,20]:special w=f32[2,1,7,7]", {HALO, "!" UNROLLED}},
+    {"a user's flipped filter along one axis, after a ReLU",
+     CK_JSON({"kernel": {"inputs": {"x": "f32[T, C]", "w": "f32[R, C, F]"}, "outputs": {"y": "f32[T, F]"},
+              "axes": {"t": "T", "c": "C", "r": "R", "f": "F"}, "grid": ["t", "f"], "tile": {"t": 20, "f": 32},
+              "body": ["y[t, f] = dot(max(x[t - r, c] + 0.25, 0), w[r, c, f], over=(r, c))"]}}),
+     "x=f32[45,9] w=f32[4,9,40]", {HALO, TABLES}},
+    {"a user's filter of volumes",
+     CK_JSON({"kernel": {"inputs": {"x": "f32[D, H, W, C]", "w": "f32[2, 3, 3, C, F]"}, "outputs": {"y": "f32[D, H, W, F]"},
+              "axes": {"d": "D", "h": "H", "v": "W", "c": "C", "q": 2, "r": 3, "s": 3, "f": "F"}, "grid": ["d", "h", "v"],
+              "tile": {"d": 3, "h": 4, "v": 4},
+              "body": ["y[d, h, v, f] = dot(x[d + q, h + r - 1, v + s - 1, c], w[q, r, s, c, f], over=(q, r, s, c))"]}}),
+     "x=f32[4,5,6,3] w=f32[2,3,3,3,16]", {HALO, TABLES}},
+    {"a transposed load that leaves the tensor", COPY("y[l, m, n] = x[l - 1, m - 3, n + 5]"),
+     "x=f32[3,45,50]:T", {"transpose of"}},
+    {"a transposed store that leaves the tensor", COPY("y[l + 1, m + 9, n + 5] = x[l, m, n]"),
+     "x=u8[3,45,50] y=u8[3,45,50]:T", {"transpose of"}},
+    {"a transpose of short rows that follow each other",
+     CK_JSON({"kernel": {"inputs": {"x": "i16[L, 3, 3]"}, "outputs": {"y": "i16[3, 3, L]"}, "axes": {"l": "L", "m": 3, "n": 3},
+              "grid": ["l"], "tile": {"l": 32}, "body": ["y[m, n, l] = x[l, m, n]"]}}),
+     "x=i16[45,3,3]:pad(1)", {"transpose of x"}},
+};
+// clang-format on
+
+static void takes_its_path_and_is_right(void **state)
+{
+    const row *test = *state;
+    for (int processor = 0; processor < ck_processor_count(); processor++) {
+        CK_AUTO(ck_trial) trial = {0};
+        ck_trial_assert(&trial, ck_trial_bind(&trial, "cpu", test->params, test->tensors) &&
+                                    ck_processor_compile(&trial, processor) && ck_trial_check(&trial));
+        for (size_t at = 0; at < CK_LENGTH(test->expected) && test->expected[at]; at++)
+            ck_trial_assert_reported(&trial, test->expected[at]);
+    }
+}
+
+int main(void)
+{
+    return CK_RUN_TABLE(takes_its_path_and_is_right, rows);
+}
