@@ -114,8 +114,11 @@ static void give_to_leader(chooser *self, ck_axes axes, int64_t tile)
 static product_tiles tiles_on_cpu(int fill, int64_t rows)
 {
     static const product_tiles by_fill[] = {{64, 64, 128}, {128, 128, 256}, {256, 256, 256}, {512, 256, 256}};
+    /* A thin product reads its large operand once, and keeps the small one in the first cache. */
+    if (rows <= CK_BLOCK_ROWS / 2)
+        return (product_tiles){CK_BLOCK_ROWS, 128, 4096 / ck_power_of_two_above(rows)};
     if (rows <= CK_BLOCK_ROWS)
-        return (product_tiles){CK_BLOCK_ROWS, 256, rows == 1 ? 4096 : 256};
+        return (product_tiles){CK_BLOCK_ROWS, 256, 256};
     return by_fill[fill];
 }
 

@@ -97,6 +97,8 @@ static const ck_gradient_row slopes[] = {
     {"a separable filter", {.kernel = TABLE("body": ["y[m, n] = dot(separable(x[0, half], x[other, 0]), x[m + other - 2, n - half], over=(half, other))"])}, "", {0}},
     {"remainders and signs", {.kernel = TABLE("body": ["y[m, n] = x[m, n] % (0.3 + x[0, n] ** 2) + copysign(x[m, n], x[m, 0])"])}, "", {0}},
 };
+
+#define LONG_CHAIN OF(ROW("body": ["v: T[n] = x[n]", %s "y[n] = v"]))
 // clang-format on
 
 static void a_refusal_points_at_its_statement(void **state)
@@ -127,10 +129,7 @@ static void a_long_chain_is_refused_and_does_not_crash(void **state)
     CK_AUTO(ck_text) lines = {0};
     for (int line = 0; line < 1900; line++)
         ck_text_add(&lines, "\"v = sin(sin(v * x[n + 1]))\", ");
-    const char *params = ck_arena_format(&trial.arena,
-                                         OF(ROW("body"
-                                                : [ "v: T[n] = x[n]", % s "y[n] = v" ])),
-                                         lines.data);
+    const char *params = ck_arena_format(&trial.arena, LONG_CHAIN, lines.data);
     assert_false(ck_trial_bind(&trial, "cpu", params, "x=f32[4] " ONES) && ck_trial_compile(&trial));
     assert_non_null(strstr(trial.error.message, "operations in a chain"));
 }

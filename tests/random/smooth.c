@@ -289,8 +289,12 @@ ck_gradient_call ck_random_smooth_make(ck_arena *arena, uint64_t seed)
     writer state = {.dice = draft_start(arena, seed)};
     writer *self = &state;
     int longest = roll(&self->dice, AXES);
-    for (int axis = 0; axis < AXES; axis++)
-        self->extents[axis] = roll_between(&self->dice, 1, axis == longest ? 70 : 7);
+    /* One kernel in seven has an axis that a dot streams. */
+    bool is_long = seed % 7 == 0;
+    for (int axis = 0; axis < AXES; axis++) {
+        self->extents[axis] = roll_between(&self->dice, 1, axis == longest ? 70 : is_long ? 3 : 7);
+        self->extents[axis] += is_long && axis == longest ? CK_LARGE_EXTENT : 0;
+    }
     const char *passes = "";
     const char *scratch = "";
     if (chance(&self->dice, 30)) {
