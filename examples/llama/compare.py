@@ -119,34 +119,35 @@ def show(work: str, ours: float, theirs: float, target: str = "", is_met: bool =
     print(f"| {work} | {ours:.4g} | {theirs:.4g} | {ours / theirs:.3f} | {target} | {verdict} |", flush=True)
 
 
+def afresh(model: Model) -> Generate:
+    def generate(prompt: Sequence[int], count: int) -> Iterator[int]:
+        model.forget()
+        return model.generate(prompt, count)
+
+    return generate
+
+
 def compare_file(kind: str, path: Path, rounds: int) -> bool:
     checkpoint = read_gguf(path)
     text = checkpoint.vocabulary.encode(PASSAGE)
     with cubek.connect(device="cpu") as gpu:
-        model = Model(gpu, checkpoint, CONTEXT)
-        is_close = compare_perplexity(kind, model, path, text)
+        models = {kind: Model(gpu, checkpoint, CONTEXT)}
+        if kind == "Q4_0":
+            models[f"{kind}, activations i8"] = Model(gpu, checkpoint, CONTEXT, activations="i8")
+        is_close = compare_perplexity(models, path, text)
+        ours = [afresh(model) for model in models.values()]
         peers = [Peer(path, has_flash_attention=has_it).generate for has_it in (False, True)]
-
-        def ours(prompt: Sequence[int], count: int) -> Iterator[int]:
-            model.forget()
-            return model.generate(prompt, count)
-
         prompt = text[:PROMPT_TOKENS]
-        for generate in (ours, *peers):
+        for generate in (*ours, *peers):
             list(generate(prompt, 3))
-        rates = race([ours, *peers], prompt, rounds)
-        (our_reading, our_decoding), (their_reading, their_decoding) = rates[0], rates[1:].max(axis=0)
-        show(f"{kind}: decoding", our_decoding, their_decoding, "1", our_decoding >= their_decoding)
-        show(
-            f"{kind}: a prompt of {len(prompt)}",
-            our_reading,
-            their_reading,
-            "1",
-            our_reading >= their_reading,
-        )
+        our_rates, their_rates = np.split(race([*ours, *peers], prompt, rounds), [len(ours)])
+        for name, rates in zip(models, our_rates):
+            works = (f"a prompt of {len(prompt)}", "decoding")
+            for work, our_rate, their_rate in zip(works, rates, their_rates.max(axis=0)):
+                show(f"{name}: {work}", our_rate, their_rate, "1", our_rate >= their_rate)
         if kind == "Q8_0":
-            sides = [ours, peers[rates[1:, 1].argmax()]]
-            compare_under_load(kind, sides, prompt, (our_decoding, their_decoding))
+            best = their_rates[:, 1].argmax()
+            compare_under_load(kind, [ours[0], peers[best]], prompt, (our_rates[0, 1], their_rates[best, 1]))
     return is_close
 
 
@@ -160,15 +161,17 @@ def compare_under_load(
     show(f"{kind}: that, as a share of its idle rate", ours, theirs, "0.25 for cubekd", ours >= 0.25)
 
 
-def compare_perplexity(kind: str, model: Model, path: Path, text: list[int]) -> bool:
+def compare_perplexity(models: dict[str, Model], path: Path, text: list[int]) -> bool:
     peer = Peer(path, has_flash_attention=False, keeps_all_logits=True)
     if peer.llama.tokenize(PASSAGE.encode()) != text:
         raise ValueError("llama.cpp cuts the passage into other tokens")
-    ours = perplexity(np.concatenate(list(model.predict(text))), text)
     theirs = perplexity(peer.predict(text), text)
-    is_close = abs(ours / theirs - 1) <= 0.01
-    show(f"{kind}: perplexity over {len(text)} tokens", ours, theirs, "0.99 to 1.01", is_close)
-    return is_close
+    are_close = []
+    for name, model in models.items():
+        ours = perplexity(np.concatenate(list(model.predict(text))), text)
+        are_close.append(abs(ours / theirs - 1) <= 0.01)
+        show(f"{name}: perplexity over {len(text)} tokens", ours, theirs, "0.99 to 1.01", are_close[-1])
+    return all(are_close)
 
 
 def compare_greedy_tokens(folder: Path) -> bool:
