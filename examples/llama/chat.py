@@ -16,6 +16,7 @@ import cubek
 from checkpoint import Checkpoint
 from from_folder import DEFAULT_MODEL, FLOATS, find_folder, read_folder
 from from_gguf import read_gguf
+from matrices import ACTIVATIONS
 from model import Model, Sampling
 from vocabulary import Vocabulary
 
@@ -30,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--model", default=DEFAULT_MODEL, help="a .gguf file, a folder, or a name on the Hugging Face hub")
     add("--device", help="from `cubek-client info` (default: the best)")
     add("--dtype", choices=FLOATS, help="convert a folder's weights to this type")
-    add("--activations", choices=["exact", "i8"], default="exact", help="beside quantised weights")
+    add("--activations", choices=ACTIVATIONS, default="auto", help="i8 rounds them, beside quantised weights")
     add("--system", help="the conversation's system message")
     add("--plain", action="store_true", help="continue the text, with no chat template")
     add("--tokens", type=int, default=512, help="the most in one reply (default: %(default)s)")

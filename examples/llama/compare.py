@@ -24,6 +24,7 @@ import llama_cpp
 import numpy as np
 from from_folder import DEFAULT_MODEL, find_folder, read_folder
 from from_gguf import read_gguf
+from matrices import ACTIVATIONS
 from model import Model
 from numpy.typing import NDArray
 from to_gguf import write_gguf
@@ -127,27 +128,29 @@ def afresh(model: Model) -> Generate:
     return generate
 
 
-def compare_file(kind: str, path: Path, rounds: int) -> bool:
+def compare_file(kind: str, path: Path, rounds: int, activations: str) -> bool:
     checkpoint = read_gguf(path)
     text = checkpoint.vocabulary.encode(PASSAGE)
     with cubek.connect(device="cpu") as gpu:
-        models = {kind: Model(gpu, checkpoint, CONTEXT)}
-        if kind == "Q4_0":
-            models[f"{kind}, activations i8"] = Model(gpu, checkpoint, CONTEXT, activations="i8")
+        model = Model(gpu, checkpoint, CONTEXT, activations=activations)
+        models = {kind: model}
+        if kind == "Q4_0" and activations == "auto":
+            # The passage is read as a prompt, so it would not show what decoding's rounding costs.
+            models[f"{kind}, all activations in i8"] = Model(gpu, checkpoint, CONTEXT, activations="i8")
         is_close = compare_perplexity(models, path, text)
-        ours = [afresh(model) for model in models.values()]
-        peers = [Peer(path, has_flash_attention=has_it).generate for has_it in (False, True)]
+        sides = [
+            afresh(model),
+            *(Peer(path, has_flash_attention=has_it).generate for has_it in (False, True)),
+        ]
         prompt = text[:PROMPT_TOKENS]
-        for generate in (*ours, *peers):
+        for generate in sides:
             list(generate(prompt, 3))
-        our_rates, their_rates = np.split(race([*ours, *peers], prompt, rounds), [len(ours)])
-        for name, rates in zip(models, our_rates):
-            works = (f"a prompt of {len(prompt)}", "decoding")
-            for work, our_rate, their_rate in zip(works, rates, their_rates.max(axis=0)):
-                show(f"{name}: {work}", our_rate, their_rate, "1", our_rate >= their_rate)
+        rates = race(sides, prompt, rounds)
+        for work, ours, theirs in zip((f"a prompt of {len(prompt)}", "decoding"), rates[0], rates[1:].max(0)):
+            show(f"{kind}: {work}", ours, theirs, "1", ours >= theirs)
         if kind == "Q8_0":
-            best = their_rates[:, 1].argmax()
-            compare_under_load(kind, [ours[0], peers[best]], prompt, (our_rates[0, 1], their_rates[best, 1]))
+            best = 1 + int(rates[1:, 1].argmax())
+            compare_under_load(kind, [sides[0], sides[best]], prompt, (rates[0, 1], rates[best, 1]))
     return is_close
 
 
@@ -207,6 +210,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT_MODEL, help="a SmolLM2, as a folder or a name on the hub")
     parser.add_argument("--rounds", type=int, default=5, help="each rate is the median of this many")
+    parser.add_argument("--activations", choices=ACTIVATIONS, default="auto", help="as in chat.py")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -215,7 +219,9 @@ def main() -> None:
     print("| work | cubekd | llama.cpp | ratio | target | |\n| --- | ---: | ---: | ---: | ---: | --- |")
     with tempfile.TemporaryDirectory() as scratch:
         paths = make_files(folder, Path(scratch))
-        checks = [compare_file(kind, path, options.rounds) for kind, path in paths.items()]
+        checks = [
+            compare_file(kind, path, options.rounds, options.activations) for kind, path in paths.items()
+        ]
     if not all([*checks, compare_greedy_tokens(folder)]):
         sys.exit("compare.py: a result is wrong")
 

@@ -12,6 +12,8 @@ from checkpoint import Tensor
 # Gives some rows of a table: in a new buffer, or converted into the one that is given.
 Gather = Callable[..., cubek.Buffer]
 
+ACTIVATIONS = ("auto", "exact", "i8")
+
 
 class Floats:
     def __init__(self, gpu: cubek.Connection, tensor: Tensor) -> None:
@@ -44,9 +46,15 @@ class Codes:
             scales=self.scales,
             c=into,
             format=self.format,
-            activations=self.activations,
+            activations=self._activations_for(x),
             **epilogue,
         )
+
+    def _activations_for(self, x: cubek.Buffer) -> str:
+        """Rounding pays only where unpacking the codes is the limit, and neither memory nor the products."""
+        if self.activations != "auto":
+            return self.activations
+        return "i8" if x.device == "cpu" and self.format == "i4" and len(x) == 1 else "exact"
 
     def look_up(self, gather: Gather, into: cubek.Buffer) -> None:
         codes, scales = gather(table=self.codes), gather(table=self.scales)

@@ -56,9 +56,9 @@ class Model:
         context: int,
         sampling: Sampling | None = None,
         *,
-        activations: str = "exact",
+        activations: str = "auto",
     ) -> None:
-        """`context` is the most tokens in a text. `activations` is the option of `quantized_matmul`."""
+        """`context` is the most tokens in a text. `activations` is as in `quantized_matmul`, or auto."""
         self.gpu = gpu
         self.config = config = checkpoint.config
         if not 1 < context <= config.context:

@@ -175,7 +175,7 @@ def test_a_gguf_file_with_activations_of_8_bits_and_a_tied_table(gpu, weights):
     del weights["lm_head"]
     save(weights)
     checkpoint, rounded = as_gguf(weights, "Q4_0")
-    check_generation(Model(gpu, checkpoint, CONTEXT, activations="i8"), rounded, PROMPT[:1], 8, 0.1)
+    check_generation(Model(gpu, checkpoint, CONTEXT), rounded, PROMPT[:1], 8, 0.1)
 
 
 def test_a_gguf_file_on_a_gpu(simulator, weights):
