@@ -80,8 +80,8 @@ void ck_drop_pins(ck_pass *pass);
 /* tiles.c */
 
 void ck_choose_tiles(ck_formula *formula);
-/* Puts a dot of another's result, and that one, the way round in which the result stays in registers: its rows
- * are the rows of both. */
+/* Puts a dot of another's result, and that one, the way round in which the result stays in registers: its
+ * rows are the rows of both. */
 void ck_orient_chains(ck_pass *pass);
 /* Whether the node is a dot each of whose operands has a long axis that the other lacks. */
 bool ck_is_matrix_product(const ck_pass *pass, const ck_node *node);
@@ -103,6 +103,8 @@ typedef struct {
 } ck_softmax;
 
 bool ck_find_softmax(const ck_node *sum, ck_softmax *found);
+/* By a constant whose reciprocal can serve, since a dot's own rounding is coarser. */
+bool ck_divides_a_dot(const ck_node *node);
 ck_node *ck_build_base(ck_builder *builder, ck_node *top);
 
 /* variance.c */

@@ -181,12 +181,17 @@ static ck_node *rebuild(ck_builder *builder, const chain *found, const bool *fol
     return ck_build(builder, CK_OP_MULTIPLY, type, value, outside);
 }
 
-/* A dot's own rounding is coarser than that of the reciprocal. */
+bool ck_divides_a_dot(const ck_node *node)
+{
+    const ck_node *divisor = node->operands[1];
+    return node->op == CK_OP_DIVIDE && node->operands[0]->op == CK_OP_DOT && divisor->op == CK_OP_CONSTANT &&
+           fabs(divisor->constant.real) > 0x1p-60 && fabs(divisor->constant.real) < 0x1p60;
+}
+
 static void multiply_instead(ck_pass *pass, ck_node *scores)
 {
     const ck_node *divisor = scores->operands[1];
-    if (scores->op != CK_OP_DIVIDE || scores->operands[0]->op != CK_OP_DOT || divisor->op != CK_OP_CONSTANT ||
-        !(fabs(divisor->constant.real) > 0x1p-60 && fabs(divisor->constant.real) < 0x1p60))
+    if (!ck_divides_a_dot(scores))
         return;
     scores->op = CK_OP_MULTIPLY;
     scores->operands[1] = ck_constant(pass, scores->type, (ck_scalar){.real = 1 / divisor->constant.real});

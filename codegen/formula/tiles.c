@@ -122,6 +122,14 @@ static product_tiles tiles_on_cpu(int fill, int64_t rows)
     return by_fill[fill];
 }
 
+static int count_stores_of(const ck_pass *pass, ck_axes axes)
+{
+    int count = 0;
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node))
+        count += ck_changes_tensor(node) && node->axes == axes;
+    return count;
+}
+
 static bool has_a_twin(const ck_pass *pass, const ck_node *dot)
 {
     for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
@@ -149,7 +157,9 @@ static product_tiles tiles_of_product(const chooser *self, const ck_node *dot)
     if (fill >= 2 && rows > 64 && has_a_twin(self->pass, dot))
         return (product_tiles){128, 64, depth};
     if (fill >= 2 && rows > 64)
-        return (product_tiles){128, fill == CK_FULLEST ? CK_WIDEST_PRODUCT : 128, depth};
+        return (product_tiles){
+            128, fill == CK_FULLEST && count_stores_of(self->pass, dot->axes) < 2 ? CK_WIDEST_PRODUCT : 128,
+            depth};
     return (product_tiles){64, instruction->form->issuer == CK_BY_GROUP ? 128 : 64, depth};
 }
 
@@ -181,13 +191,19 @@ static bool is_step_of(const ck_pass *pass, const ck_node *node, const ck_node *
     return ck_is_matrix_product(pass, node) && node->axes & dot->over;
 }
 
-/* Those that a step of the dot holds at once: one in attention, and two in its gradient. */
-static int count_step_products(const chooser *self, const ck_node *dot)
+/* A step of attention holds one tile of scores, and a step of its gradient two. A second function, such as a
+ * cap's tanh, is kept for its slope, and beside two accumulators there is no room for that. */
+static int share_of_registers(const ck_pass *pass, const ck_node *dot, ck_axes step)
 {
-    int count = 0;
-    for (const ck_node *node = self->pass->body.first; node; node = ck_node_following(node))
-        count += is_step_of(self->pass, node, dot);
-    return count;
+    int products = 0;
+    int functions = 0;
+    int accumulators = 0;
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        products += is_step_of(pass, node, dot);
+        functions += ck_op_is_approximate(node->op) && node->axes == step;
+        accumulators += node->op == CK_OP_DOT && node->over == dot->over;
+    }
+    return products < 2 ? 1 : functions > 1 && accumulators > 1 ? 4 : 2;
 }
 
 static void size_chain(chooser *self, const ck_node *dot, int side)
@@ -196,8 +212,7 @@ static void size_chain(chooser *self, const ck_node *dot, int side)
     ck_axes rows = own_axes(dot, side);
     ck_axes columns = own_axes(dot, 1 - side);
     product_tiles tiles = tiles_of_chain(self, dot, bound_of(self, rows), bound_of(self, columns));
-    if (!self->is_cpu && count_step_products(self, dot) > 1)
-        tiles.depth /= 2;
+    tiles.depth /= self->is_cpu ? 1 : share_of_registers(self->pass, dot, dot->operands[side]->axes);
     give_to_leader(self, rows, ck_max(tiles.rows >> (attempt + 1) / 2, CK_BLOCK_ROWS));
     /* Few rows leave registers for more columns, which saves working the first product out again. */
     bool has_few_rows = ck_tile_elements(self->pass, rows) <= CK_BLOCK_ROWS;
@@ -289,13 +304,15 @@ static bool is_read_again(const ck_pass *pass, int axis)
     return loops > 1;
 }
 
-static bool loads_64_bits(const ck_pass *pass, int axis)
+/* Whether a row takes two registers for each place: it has 64 bits, or comes from two tensors. */
+static bool has_wide_places(const ck_pass *pass, int axis)
 {
+    int rows = 0;
     for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
-        if (node->op == CK_OP_LOAD && node->axes & ck_axis_bit(axis) && ck_dtypes[node->type].bytes == 8)
-            return true;
+        if (node->op == CK_OP_LOAD && node->axes & ck_axis_bit(axis))
+            rows += ck_dtypes[node->type].bytes == 8 ? 2 : node->tensor->rank > 1;
     }
-    return false;
+    return rows > 1;
 }
 
 /* The shortest first. An axis that several loops would read is worth more room. */
@@ -309,7 +326,7 @@ static void hold_what_fits(chooser *self)
         int64_t beside = ck_most_elements_beside(self->pass, shortest, NULL);
         /* The parts of a split are not worth it, since they are usually far fewer than their bound. */
         bool is_worth_more = is_read_again(self->pass, shortest) && !self->formula->is_merged;
-        bool is_cramped = self->is_cpu || beside > 1 || loads_64_bits(self->pass, shortest);
+        bool is_cramped = self->is_cpu || beside > 1 || has_wide_places(self->pass, shortest);
         int64_t room = !is_worth_more ? CK_LONGEST_HELD_RUN
                        : is_cramped   ? CK_LONGEST_HELD_ROW / 2
                                       : CK_LONGEST_HELD_ROW;

@@ -168,11 +168,13 @@ static ck_node *of_pair(const site *at, int operand)
     }
 }
 
-static ck_node *wins(const site *at, ck_node *value, ck_node *extreme)
+/* A NaN wins every minimum and maximum. */
+static ck_node *wins(const site *at, ck_node *value, ck_node *rival)
 {
-    ck_flow *flow = at->flow;
-    return ck_flow_map(flow, CK_OP_OR, ck_flow_map(flow, CK_OP_EQUAL, value, extreme),
-                       call(at, CK_OP_ISNAN, value));
+    bool is_least = at->y->op == CK_OP_MIN;
+    ck_node *is_no_worse =
+        ck_flow_map(at->flow, CK_OP_LESS_EQUAL, is_least ? value : rival, is_least ? rival : value);
+    return ck_flow_map(at->flow, CK_OP_OR, is_no_worse, call(at, CK_OP_ISNAN, value));
 }
 
 /* How many of the operands of one call of min or max have its result. */
@@ -193,7 +195,7 @@ static void pass_through_extreme(const site *at, int operand, ck_masked *gradien
     ck_flow *flow = at->flow;
     ck_node *y = at->y;
     ck_node *is_tie = ck_flow_map(flow, CK_OP_EQUAL, at->a, at->b);
-    ck_conjoin(flow, &gradient->pending, wins(at, y->operands[operand], y));
+    ck_conjoin(flow, &gradient->pending, wins(at, y->operands[operand], y->operands[1 - operand]));
     if (y->ties == CK_TIES_TO_BOUND) {
         if (operand == 0)
             ck_conjoin(flow, &gradient->pending, call(at, CK_OP_NOT, is_tie));

@@ -84,6 +84,13 @@ void ck_check_write(ck_derived *derived, const ck_write *write);
 /* Sets a note for each maximum that none of the values depend on, as a softmax does not. */
 void ck_find_idle_maxima(ck_flow *flow, ck_node *const *values, int count, ck_notes *idle);
 
+/* compared.c */
+
+/* Finds the values that the results compare with something chosen from them, and that could round
+ * differently if they were worked out twice. Each has itself as a note, and so has all that is chosen from
+ * it. */
+ck_notes ck_find_compared(ck_derived *derived, ck_arena *arena);
+
 /* derivatives.c */
 
 /* An elementwise node's gradient, passed on to one operand, and still with the node's axes. False if that is

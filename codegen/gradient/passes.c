@@ -53,6 +53,16 @@ static int order_axes(const ck_flow *flow, const ck_node *value, int *order)
             left &= ~ck_axis_bit(axis);
         }
     }
+    /* What each row has one of lies along the rows, which are the longest of its axes. */
+    bool is_of_rows =
+        model && !(model->operand_count > 0 && model->operands[model->operand_count - 1]->axes & value->axes);
+    for (int at = 0; is_of_rows && at + 1 < count; at++) {
+        int axis = order[at];
+        if (flow->pass->axes[axis].tile > flow->pass->axes[order[at + 1]].tile) {
+            order[at] = order[at + 1];
+            order[at + 1] = axis;
+        }
+    }
     return count;
 }
 
@@ -74,8 +84,11 @@ static void make_store(cutter *self, ck_node *value, ck_write *write)
         shape.inner = at;
         write->scatter.indices[at] = ck_flow_coordinate(flow, order[at]);
     }
-    write->scatter.tensor = add_scratch(self, value->name ? value->name : ck_ops[value->op].name, value->type,
-                                        &shape, value->location);
+    /* A narrow index takes fewer registers, and cannot wrap when it is widened again. */
+    if (value->type == CK_I64 && ck_range_fits(value->range, CK_I32))
+        write->scatter.value = ck_flow_cast(flow, CK_I32, value);
+    write->scatter.tensor = add_scratch(self, value->name ? value->name : ck_ops[value->op].name,
+                                        write->scatter.value->type, &shape, value->location);
 }
 
 /* A dimension that is broadcast only in part has no like in scratch. */
@@ -143,12 +156,15 @@ static void settle_group(cutter *self, int number)
     ck_group *group = &self->plan.groups[number];
     ck_notes made = {0};
     for (int at = 0; at < self->plan.stored_count; at++) {
+        const ck_node *value = self->plan.stored[at].value;
         const ck_scatter *kept = &self->stores[at].scatter;
         if (self->plan.stored[at].group == number)
             ck_add_write(self->derived, &group->writes, &self->stores[at]);
         else
-            ck_note_set(flow, &made, kept->value,
-                        ck_flow_load(flow, flow->pass->tensors[kept->tensor->number], kept->indices));
+            ck_note_set(
+                flow, &made, value,
+                ck_flow_cast(flow, value->type,
+                             ck_flow_load(flow, flow->pass->tensors[kept->tensor->number], kept->indices)));
     }
     for (ck_write *write = group->writes.first; write; write = write->next)
         ck_rebuild_write(flow, write, &made, true);

@@ -147,9 +147,13 @@ static void list_savable(ck_derived *derived, const reduction_list *list)
 {
     ck_flow *flow = &derived->flow;
     ck_notes stops = {0};
+    ck_notes compared = ck_find_compared(derived, flow->pass->arena);
     for (int at = 0; at < list->count; at++) {
-        if (find(list, list->items[at].fingerprint))
-            ck_note_set(flow, &stops, list->items[at].node, list->items[at].node);
+        ck_node *node = list->items[at].node;
+        /* The forward's maximum need not equal any element as the gradient works it out. */
+        const ck_node *source = ck_note_of(&compared, node);
+        if (find(list, list->items[at].fingerprint) && (!source || source == node))
+            ck_note_set(flow, &stops, node, node);
     }
     ck_notes needed = ck_find_needed(flow, &derived->results, &stops, NULL);
     int room = (int)ck_min(MOST_SAVED, CK_MAX_TENSORS - derived->description->tensor_count);

@@ -38,7 +38,7 @@ typedef struct {
     uint64_t contexts; /* a bit for each SHUFFLE that it is read through, and one for none */
     bool is_repeated;  /* along an axis that it lacks */
     bool feeds_wide_product;
-    bool meets_opposite_scan;
+    bool needs_own_pass;
 } traits;
 
 typedef struct {
@@ -46,6 +46,7 @@ typedef struct {
     ck_pass *pass;
     ck_separation *plan;
     traits *of; /* by node */
+    const ck_notes *compared;
     int context_count;
     int most_groups;
     bool lacks_room;
@@ -112,6 +113,14 @@ static bool runs_along(const ck_node *node)
            (ck_op_has(node->op, CK_HAS_AXIS) && node->op != CK_OP_COORDINATE && node->op != CK_OP_SHUFFLE);
 }
 
+/* A `where` becomes a loop's bounds, or lets tiles be skipped, so it stays with its reader. Any other mask is
+ * work. */
+static bool is_guard(const ck_node *node)
+{
+    return node->op == CK_OP_SELECT && node->operands[0]->is_condition &&
+           node->operands[2]->op == CK_OP_CONSTANT;
+}
+
 static ck_tensor_part part_of(const planner *self, const ck_node *node)
 {
     const ck_description *description = self->derived->description;
@@ -126,9 +135,7 @@ static void find_traits(const planner *self, const ck_node *node)
 {
     traits *own = &self->of[node->id];
     bool is_masking = node->op == CK_OP_SELECT && node->operands[2]->op == CK_OP_CONSTANT;
-    /* A `where` becomes a loop's bounds, or lets tiles be skipped. Any other mask is work. */
-    bool passes_on = (is_masking && node->operands[0]->is_condition) || node->op == CK_OP_CAST ||
-                     node->op == CK_OP_SHUFFLE;
+    bool passes_on = is_guard(node) || node->op == CK_OP_CAST || node->op == CK_OP_SHUFFLE;
     own->is_plain =
         node->op == CK_OP_LOAD || (passes_on && self->of[node->operands[is_masking]->id].is_plain);
     own->is_masked_load = is_masking && self->of[node->operands[1]->id].is_plain;
@@ -261,10 +268,10 @@ static bool is_worked_out_again(const planner *self, const ck_node *node, const 
 static double gain_of_storing(const planner *self, const ck_node *node)
 {
     const traits *own = &self->of[node->id];
-    if (own->is_plain || own->has_fused_product || node->op == CK_OP_COORDINATE)
-        return 0;
-    if (own->meets_opposite_scan)
+    if (own->needs_own_pass)
         return INFINITY;
+    if (own->is_plain || own->has_fused_product || node->op == CK_OP_COORDINATE || is_guard(node))
+        return 0;
     bool saves_once = is_shared(own) && own->has_work &&
                       (own->is_repeated || runs_along(node) || node->op == CK_OP_SHUFFLE);
     /* Logits would take more memory than their gradient, to save one product in four. */
@@ -304,7 +311,7 @@ static void store(planner *self, ck_node *node)
     ck_separation *plan = self->plan;
     traits *own = &self->of[node->id];
     int group = 0;
-    while (group < plan->group_count && (own->meets_opposite_scan || !can_store(self, node, group)))
+    while (group < plan->group_count && (own->needs_own_pass || !can_store(self, node, group)))
         group++;
     if (own->groups == group_bit(group) && own->contexts == 1)
         return;
@@ -335,6 +342,10 @@ static void tell_operand(planner *self, const ck_node *node, const ck_node *oper
     }
     theirs->contexts |= own->contexts;
     theirs->is_repeated |= !ck_axes_within(node->axes | node->over, operand->axes);
+    if (place == 1 && is_guard(node)) {
+        theirs->is_repeated |= own->is_repeated;
+        theirs->feeds_wide_product |= own->feeds_wide_product;
+    }
     if (place >= 0 && ck_is_matrix_product(self->pass, node))
         theirs->feeds_wide_product |=
             ck_tile_elements(self->pass, own_axes(node, 1 - place)) > CK_WIDEST_PRODUCT;
@@ -347,7 +358,7 @@ static void find_opposite_scan(const planner *self, const ck_node *node)
     for (int at = 0; ck_is_scan(node) && at < self->plan->group_count; at++) {
         ck_group *group = &self->plan->groups[at];
         if (own->groups & group_bit(at) && self->pass->axes[node->axis].tile > CK_LARGE_EXTENT)
-            own->meets_opposite_scan |= group->scanned[!node->reverse] & ck_axis_bit(node->axis);
+            own->needs_own_pass |= group->scanned[!node->reverse] & ck_axis_bit(node->axis);
     }
 }
 
@@ -356,8 +367,10 @@ static double try_to_plan(planner *self, double least_gain)
 {
     ck_separation *plan = self->plan;
     double least_taken = INFINITY;
-    CK_EACH_NODE (node, &self->pass->body)
+    CK_EACH_NODE (node, &self->pass->body) {
         find_traits(self, node);
+        self->of[node->id].needs_own_pass = ck_note_of(self->compared, node) == node;
+    }
     group_results(self);
     for (ck_node *node = self->pass->body.last; node && !self->lacks_room; node = node->previous) {
         const traits *own = &self->of[node->id];
@@ -384,6 +397,7 @@ static double try_to_plan(planner *self, double least_gain)
 void ck_separate(ck_derived *derived, int most_groups, ck_separation *plan)
 {
     ck_pass *pass = derived->flow.pass;
+    ck_notes compared = ck_find_compared(derived, pass->arena);
     for (double least_gain = 0; !isinf(least_gain);) {
         CK_AUTO(ck_arena) scratch = {0};
         *plan = (ck_separation){0};
@@ -391,6 +405,7 @@ void ck_separate(ck_derived *derived, int most_groups, ck_separation *plan)
                         .pass = pass,
                         .plan = plan,
                         .of = CK_NEW_ARRAY(&scratch, traits, pass->node_count),
+                        .compared = &compared,
                         .most_groups = most_groups};
         least_gain = fmax(2 * least_gain, try_to_plan(&self, least_gain));
         if (!self.lacks_room)

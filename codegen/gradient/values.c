@@ -1,4 +1,5 @@
 /* The values of one of the forward's passes, as those of a flow. */
+#include "codegen/formula/formula.h"
 #include "codegen/gradient/flattener.h"
 
 ck_flat ck_flat_blank(const ck_flattener *self, const ck_node *node, const ck_node *culprit,
@@ -163,6 +164,17 @@ static ck_node *add_shuffle_by(ck_flow *flow, const ck_node *model)
                           ck_flow_pick(flow, model->operands[0], model->axis, place), model->operands[0]);
 }
 
+/* The streamer scales a softmax's scores by the reciprocal. A gradient must round them in just the same way,
+ * since it subtracts the maximum that the forward found. */
+static ck_node *add_quotient(ck_flow *flow, ck_node *model)
+{
+    if (ck_divides_a_dot(model)) {
+        model->op = CK_OP_MULTIPLY;
+        model->operands[1] = ck_flow_number(flow, model->type, 1 / model->operands[1]->constant.real);
+    }
+    return ck_flow_add(flow, model);
+}
+
 static ck_node *add_value(ck_flow *flow, ck_node *model)
 {
     switch (model->op) {
@@ -170,6 +182,8 @@ static ck_node *add_value(ck_flow *flow, ck_node *model)
         return model->operands[0];
     case CK_OP_REDUCE:
         return model->over ? ck_flow_add(flow, model) : model->operands[0];
+    case CK_OP_DIVIDE:
+        return add_quotient(flow, model);
     case CK_OP_DOT:
         return add_dot(flow, model);
     case CK_OP_SEPARABLE:

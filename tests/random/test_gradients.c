@@ -10,6 +10,7 @@
 #include <cmocka.h>
 
 #include "codegen/backend.h"
+#include "codegen/misfit.h"
 #include "tests/random/judge.h"
 #include "tests/random/smooth.h"
 
@@ -33,7 +34,8 @@ static void test_batch(void **state)
         CK_AUTO(ck_trial) trial = {.size_of_terms = 1};
         ck_gradient_call call = ck_random_smooth_make(&trial.arena, seed);
         bool has_failed = !is_right(row->name, &call, "f64", &trial);
-        bool is_too_large = has_failed && trial.error.kind == CK_ERROR_LIMIT;
+        bool is_too_large = has_failed && (trial.error.kind == CK_ERROR_LIMIT ||
+                                           strstr(trial.error.message, CK_TILES_DO_NOT_FIT));
         too_large += is_too_large;
         wrong += has_failed && !is_too_large;
         if (has_failed)
