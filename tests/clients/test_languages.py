@@ -85,7 +85,8 @@ def test_swiglu_example(gpu):
 def code_blocks(page, language):
     blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
     assert blocks
-    return "".join(blocks)
+    # tests/pytorch runs those that need PyTorch.
+    return "".join(block for block in blocks if "cubek.torch" not in block)
 
 
 def test_the_readmes_kernel_is_causal_attention(capsys):
