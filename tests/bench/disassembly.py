@@ -43,7 +43,10 @@ def late_wait(keys: int) -> Json:
 def gradient_of_causal(*inputs: str, key_heads: int = 16) -> Json:
     call = attention(mask="j <= i")
     kernel = {"gradient": call["kernel"], "of": inputs}
-    return {"kernel": kernel, "args": tensors("q d_o", 2, 16, 8192, 128) | tensors("k v", 2, key_heads, 8192, 128)}
+    return {
+        "kernel": kernel,
+        "args": tensors("q d_o", 2, 16, 8192, 128) | tensors("k v", 2, key_heads, 8192, 128),
+    }
 
 
 def four_bit_matmul(rows: int, columns: int) -> Json:
