@@ -226,33 +226,52 @@ static void keep_if_cheaper(const ck_pass *pass, ck_cpu_order tried, ck_cpu_orde
     }
 }
 
-/* Starts from the order of declaration, and moves one axis or swaps two for as long as that helps. */
-ck_cpu_order ck_cpu_order_choose(const ck_pass *pass)
+/* Moves one axis or swaps two, from `first_used` on, for as long as that helps. */
+static ck_cpu_order improved(const ck_pass *pass, ck_cpu_order best, int first_used, double *least)
 {
-    ck_axes used = 0;
-    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node))
-        used |= ck_cpu_loop_axes(node);
-    ck_cpu_order best = {0};
-    int count = 0;
-    CK_EACH_AXIS (axis, ~used)
-        best.axes[count++] = (int8_t)axis;
-    int first_used = count;
-    CK_EACH_AXIS (axis, used)
-        best.axes[count++] = (int8_t)axis;
-
-    double least = block_cycles(pass, &best, &pass->body);
+    *least = block_cycles(pass, &best, &pass->body);
     for (int sweep = 0; sweep < MOST_SWEEPS; sweep++) {
-        double before = least;
+        double before = *least;
         for (int from = first_used; from < CK_MAX_AXES; from++) {
             for (int to = first_used; to < CK_MAX_AXES; to++) {
                 if (to != from)
-                    keep_if_cheaper(pass, with_axis_moved(best, from, to), &best, &least);
+                    keep_if_cheaper(pass, with_axis_moved(best, from, to), &best, least);
                 if (to > from + 1)
-                    keep_if_cheaper(pass, with_axes_swapped(best, from, to), &best, &least);
+                    keep_if_cheaper(pass, with_axes_swapped(best, from, to), &best, least);
             }
         }
-        if (least == before)
+        if (*least == before)
             break;
     }
+    return best;
+}
+
+/* Starts from the order of declaration. Where channels come last, it is no help to move just one of two halos
+ * outwards, so they are also tried there together. */
+ck_cpu_order ck_cpu_order_choose(const ck_pass *pass)
+{
+    ck_axes used = 0;
+    ck_axes halos = 0;
+    for (const ck_node *node = pass->body.first; node; node = ck_node_following(node)) {
+        used |= ck_cpu_loop_axes(node);
+        halos |= ck_cpu_is_window(pass, node) ? ck_axis_bit(node->axis) : 0;
+    }
+    ck_cpu_order declared = {0};
+    int count = 0;
+    CK_EACH_AXIS (axis, ~used)
+        declared.axes[count++] = (int8_t)axis;
+    int first_used = count;
+    CK_EACH_AXIS (axis, used)
+        declared.axes[count++] = (int8_t)axis;
+
+    double least = 0;
+    ck_cpu_order best = improved(pass, declared, first_used, &least);
+    ck_cpu_order outwards = best;
+    for (int at = first_used, moved = 0; at < CK_MAX_AXES; at++) {
+        if (halos & ck_axis_bit(outwards.axes[at]))
+            outwards = with_axis_moved(outwards, at, first_used + moved++);
+    }
+    if (ck_axes_count(halos) > 1)
+        keep_if_cheaper(pass, improved(pass, outwards, first_used, &(double){0}), &best, &least);
     return best;
 }

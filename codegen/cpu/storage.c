@@ -12,7 +12,9 @@ enum {
     MOST_FUSED_CYCLES = 600, /* a longer loop gains nothing more by fusing, and is slow to compile */
     TILE_ALIGNMENT = 64,
     FEWEST_SORTED_KEYS = 32,
-    WIDEST_PLAIN_OPERAND = 64, /* a narrower right operand stays in the first cache however it lies */
+    /* A right operand within both of these stays in the first cache however it lies. */
+    WIDEST_PLAIN_OPERAND = 64,
+    LARGEST_PLAIN_OPERAND = 8192,
 };
 
 typedef struct {
@@ -24,6 +26,7 @@ typedef struct {
     bool is_kept;
     bool is_read_out_of_order; /* by a dot, a shuffle or a transpose */
     bool is_right_operand;
+    bool is_read_by_tables;
     bool is_read_in_place;
     int cycles; /* for one vector, with its operands that are not kept */
     int last_use;
@@ -147,7 +150,10 @@ static void note_needs(const planner *plan, const ck_node *node)
     need_in_memory(plan, product.b);
     facts_of(plan, product.b)->is_right_operand |=
         ck_cpu_innermost(plan->order, product.b->axes) == product.column;
-    if (can_read_in_place(plan->pass, &product) || ck_cpu_reads_a_window(plan->pass, node, &product))
+    bool is_window = ck_cpu_reads_a_window(plan->pass, node, &product);
+    facts_of(plan, is_window ? ck_cpu_shuffled_value(plan->pass, product.a) : product.a)->is_read_by_tables =
+        ck_axes_count(product.a->axes) > 2;
+    if (can_read_in_place(plan->pass, &product) || is_window)
         facts_of(plan, product.a)->is_read_in_place = true;
     else
         need_in_memory(plan, product.a);
@@ -237,17 +243,20 @@ static void find_last_uses(const planner *plan)
     }
 }
 
-static bool lay_out(const planner *plan, ck_cpu_tile *tile, bool may_have_panels)
+static bool lay_out(const planner *plan, ck_cpu_tile *tile, bool may_have_panels, bool is_staggered)
 {
     if (ck_tile_elements(plan->pass, tile->axes) > CK_CPU_WORKSPACE_LIMIT)
         return false;
     tile->inner_axis = ck_cpu_innermost(plan->order, tile->axes);
     int64_t columns = ck_cpu_places(plan->pass, tile->inner_axis);
-    bool has_panels = may_have_panels && columns > WIDEST_PLAIN_OPERAND;
+    bool is_large = ck_cpu_elements(plan->pass, tile->axes) > LARGEST_PLAIN_OPERAND;
+    bool has_panels = may_have_panels && columns > (is_large ? CK_CPU_PANEL_COLUMNS : WIDEST_PLAIN_OPERAND);
     int64_t elements = has_panels ? CK_CPU_PANEL_COLUMNS : ck_round_up(columns, CK_CPU_ROW_MULTIPLE);
     tile->strides[tile->inner_axis] = 1;
     for (ck_axes left = tile->axes & ~ck_axis_bit(tile->inner_axis); left;) {
         int axis = ck_cpu_innermost(plan->order, left);
+        /* An odd line keeps a product's steps, or its rows, in different cache sets. */
+        elements += is_staggered && elements % (8 * CK_CPU_ROW_MULTIPLE) == 0 ? CK_CPU_ROW_MULTIPLE : 0;
         tile->strides[axis] = elements;
         elements *= ck_cpu_places(plan->pass, axis);
         left &= ~ck_axis_bit(axis);
@@ -308,7 +317,8 @@ static bool add_tile(planner *plan, const ck_node *node)
     if (tile->axes == 0)
         return true;
     bool is_elementwise = ck_op_is_map(node->op) || node->op == CK_OP_LOAD;
-    if (!lay_out(plan, tile, is_elementwise && facts->is_right_operand && facts->readers == 1))
+    bool is_private = is_elementwise && facts->readers == 1;
+    if (!lay_out(plan, tile, is_private && facts->is_right_operand, is_private && facts->is_read_by_tables))
         return false;
     if (node->op == CK_OP_SORT)
         add_room_to_sort(plan, tile, node->axis);
