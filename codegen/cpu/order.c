@@ -180,11 +180,30 @@ static double own_cycles(const ck_pass *pass, const ck_cpu_order *order, const c
     return vectors * cycles;
 }
 
+/* Of an access's outer loops, the pairs that run against the order of its dimensions. They cost little, but they
+ * keep the processor from fetching ahead. */
+static int crossed_loops(const ck_cpu_order *order, const ck_node *node)
+{
+    int crossed = 0;
+    ck_axes outer = node->tensor ? node->axes : 0;
+    if (ck_axes_count(outer) < 3)
+        return 0;
+    outer &= ~ck_axis_bit(ck_cpu_innermost(order, outer));
+    for (int one = 0; one < node->tensor->rank; one++) {
+        for (int other = one + 1; other < node->tensor->rank; other++) {
+            ck_axes first = node->operands[one]->axes & outer;
+            ck_axes second = node->operands[other]->axes & outer & ~first;
+            crossed += second && first && first & ck_axis_bit(ck_cpu_innermost(order, first | second));
+        }
+    }
+    return crossed;
+}
+
 double ck_cpu_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node)
 {
     if (ck_cpu_is_window(pass, node))
         return 0;
-    return own_cycles(pass, order, node) + ck_cpu_cycles_for_windows(pass, order, node);
+    return own_cycles(pass, order, node) + ck_cpu_cycles_for_windows(pass, order, node) + crossed_loops(order, node);
 }
 
 static double block_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_block *block)

@@ -98,27 +98,32 @@ static ck_node *at_tap(unroller *self, ck_node *value)
     return *copy = made;
 }
 
+/* The terms of so many taps, added in pairs so that few additions wait for each other. */
+static ck_node *add_taps(unroller *self, ck_node *term, int64_t first, int64_t count)
+{
+    ck_pass *pass = self->builder.pass;
+    if (count > 1) {
+        ck_node *earlier = add_taps(self, term, first, count / 2);
+        return ck_build(&self->builder, CK_OP_ADD, term->type, earlier,
+                        add_taps(self, term, first + count / 2, count - count / 2));
+    }
+    CK_AUTO(ck_arena) scratch = {0};
+    self->copies = CK_NEW_ARRAY(&scratch, ck_node *, pass->node_count);
+    CK_EACH_AXIS (axis, self->taps) {
+        self->places[axis] = first % pass->axes[axis].tile;
+        first /= pass->axes[axis].tile;
+    }
+    return at_tap(self, term);
+}
+
 /* Makes the dot a sum of one term for each tap. That is elementwise, so it runs in its reader's loop. */
 static void unroll(ck_pass *pass, ck_node *dot, ck_axes taps)
 {
     ck_node *sum = ck_dot_to_sum(pass, dot);
     unroller self = {.builder = ck_builder_before(pass, sum), .taps = taps};
-    int node_count = pass->node_count;
-    ck_node *total = NULL;
-    for (int64_t tap = 0; tap < ck_tile_elements(pass, taps); tap++) {
-        CK_AUTO(ck_arena) scratch = {0};
-        self.copies = CK_NEW_ARRAY(&scratch, ck_node *, node_count);
-        int64_t rest = tap;
-        CK_EACH_AXIS (axis, taps) {
-            self.places[axis] = rest % pass->axes[axis].tile;
-            rest /= pass->axes[axis].tile;
-        }
-        ck_node *term = at_tap(&self, sum->operands[0]);
-        total = total ? ck_build(&self.builder, CK_OP_ADD, term->type, total, term) : term;
-    }
+    ck_node *total = add_taps(&self, sum->operands[0], 0, ck_tile_elements(pass, taps));
     /* A sum starts from 0.0, which shows when every term is -0.0. */
-    sum->operands[0] =
-        ck_build(&self.builder, CK_OP_ADD, total->type, total, ck_constant_integer(pass, total->type, 0));
+    sum->operands[0] = ck_build(&self.builder, CK_OP_ADD, total->type, total, ck_constant_integer(pass, total->type, 0));
     sum->over &= ~taps;
 }
 

@@ -16,7 +16,7 @@
 // Lines of memory to fetch on the way.
 typedef struct {
     i64 count, fetched;
-    const char *lines[MOST_LINES_AHEAD];
+    const char *lines[MOST_LINES_AHEAD + MOST_TABLED / STEPS_FOR_A_LINE + 1]; // a last block reads on
 } lines_ahead;
 
 // Adds those of a box in a tensor, whose strides come first in its axes.
@@ -68,6 +68,14 @@ INLINE void fill_table(offset_table *table, walk *along)
 // The addresses are kept from the compiler, which would otherwise add them up anew in each step.
 #define AS_IT_IS(address) __asm__("" : "+r"(address))
 
+// Each sum keeps its register. GCC otherwise renames them in an unrolled loop, and runs out.
+#if HAS_AVX2
+#define MULTIPLY_ADD_IN_PLACE(a, b, sum) \
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
+#else
+#define MULTIPLY_ADD_IN_PLACE(a, b, sum) sum = vmultiply_add(a, b, sum)
+#endif
+
 INLINE void tabled_step(f32v sums[][BLOCK_REGISTERS], const f32 *const *a, const f32 *b, i64 b_panel,
                         const i64 *step, int height, int registers)
 {
@@ -78,12 +86,11 @@ INLINE void tabled_step(f32v sums[][BLOCK_REGISTERS], const f32 *const *a, const
     UNROLLED for (int r = 0; r < height; r++)
     {
         const f32v repeated = SPLAT(f32, a[r][in_a]);
-        UNROLLED for (int v = 0; v < registers; v++) sums[r][v] =
-            vmultiply_add(repeated, across[v], sums[r][v]);
+        UNROLLED for (int v = 0; v < registers; v++) MULTIPLY_ADD_IN_PLACE(repeated, across[v], sums[r][v]);
     }
 }
 
-// Rows past the last repeat the first.
+// Rows past the last repeat it.
 INLINE void tabled_block(const tabled_product *p, const offset_table *rows, const offset_table *steps,
                          i64 row, i64 column, bool accumulates, int height, int registers)
 {
@@ -101,26 +108,28 @@ INLINE void tabled_block(const tabled_product *p, const offset_table *rows, cons
     const i64 *step = steps->in_a, *const end = step + steps->count;
     if (height == BLOCK_ROWS && registers == BLOCK_REGISTERS) {
         lines_ahead *const ahead = p->ahead;
-        const i64 wanted = lesser(steps->count / STEPS_FOR_A_LINE, ahead->count - ahead->fetched);
+        const i64 rounds = (u64)steps->count / STEPS_FOR_A_LINE, fetches = ahead->fetched < ahead->count;
         const char *const *line = ahead->lines + ahead->fetched;
-        ahead->fetched += wanted;
-        for (const i64 *const last = step + wanted * STEPS_FOR_A_LINE; step < last;
+        ahead->fetched += fetches * rounds;
+        for (const i64 *const last = step + rounds * STEPS_FOR_A_LINE; step < last;
              step += STEPS_FOR_A_LINE) {
-            __builtin_prefetch(*line++, 0, 2);
+            __builtin_prefetch(*line, 0, 2);
+            line += fetches;
             UNROLLED for (int at = 0; at < STEPS_FOR_A_LINE; at++)
                 tabled_step(sums, a, b, b_panel, step + at, height, registers);
         }
     }
     for (; step < end; step++)
         tabled_step(sums, a, b, b_panel, step, height, registers);
-    UNROLLED for (int r = 0; r < height; r++)
-    {
-        if (row + r >= rows->count)
-            break;
-        f32 *const c = p->c + rows->in_other[row + r] + column;
-        UNROLLED for (int v = 0; v < registers; v++) AT(f32, c[v * LANES]) =
-            accumulates ? sums[r][v] + AT(f32, c[v * LANES]) : sums[r][v];
+
+    f32 *c[BLOCK_ROWS];
+    UNROLLED for (int r = 0; r < height; r++) c[r] = p->c + column + rows->in_other[row + r];
+    if (accumulates) {
+        UNROLLED for (int r = 0; r < height; r++) UNROLLED for (int v = 0; v < registers; v++) sums[r][v] +=
+            AT(f32, c[r][v * LANES]);
     }
+    UNROLLED for (int r = 0; r < height; r++) UNROLLED for (int v = 0; v < registers; v++)
+        AT(f32, c[r][v * LANES]) = sums[r][v];
 }
 
 INLINE void tabled_columns(const tabled_product *p, const offset_table *rows, const offset_table *steps,
@@ -137,10 +146,14 @@ static __attribute__((noinline)) void dot_by_tables(const tabled_product *given)
 {
     const tabled_product p = *given;
     offset_table rows, steps;
+    for (i64 spare = 0; spare <= MOST_TABLED / STEPS_FOR_A_LINE; spare++)
+        p.ahead->lines[p.ahead->count + spare] = (const char *)p.c;
     for (walk down = p.rows; down.left > 0;) {
         fill_table(&rows, &down);
-        for (i64 spare = rows.count; spare % BLOCK_ROWS != 0; spare++)
-            rows.in_a[spare] = rows.in_a[0];
+        for (i64 spare = rows.count; spare % BLOCK_ROWS != 0; spare++) {
+            rows.in_a[spare] = rows.in_a[rows.count - 1];
+            rows.in_other[spare] = rows.in_other[rows.count - 1];
+        }
         walk deeper = p.steps;
         bool accumulates = p.accumulates;
         do {
