@@ -13,6 +13,7 @@
 #include "codegen/passes/passes.h"
 
 enum {
+    ZERO_ROW_BYTES = 4096,           /* as in prelude/cpu_move.h */
     LEAST_STREAMED_BYTES = 32 << 20, /* of a tensor: a smaller one may be in a cache when it is next read */
     LEAST_STREAMED_RUN_BYTES = 256,  /* a cache line that is streamed in pieces costs more than it saves */
 };
@@ -234,6 +235,9 @@ static window find_window(ck_cpu_nest *nest, const access *to)
     const char *start = start_of(nest, along);
     ck_report_fast_path(nest->emitter->report, CK_FAST_WIDE_ACCESS);
     window found = {.address = ck_cpu_plus(nest, ck_cpu_plus(nest, to->row, start), place)};
+    if (strcmp(along->strides[0], "1") != 0)
+        found.address =
+            CK_CPU_SPELL(nest, "%s + (%s) * %s", to->row, ck_cpu_plus(nest, start, place), along->strides[0]);
     if (!along->size && !to->row_exists) {
         found.lanes = CK_CPU_SPELL(nest, "0, %s", ck_cpu_lanes_left(nest));
         return found;
@@ -242,7 +246,8 @@ static window find_window(ck_cpu_nest *nest, const access *to)
         found.lanes = CK_CPU_SPELL(nest, "0, %s ? %s : 0", to->row_exists, ck_cpu_lanes_left(nest));
         return found;
     }
-    int level = ck_cpu_level(nest, to->axes & ~ck_cpu_lane_axes(nest));
+    ck_axes waits_for = to->row_exists ? to->axes : axes_of(along);
+    int level = ck_cpu_level(nest, waits_for & ~ck_cpu_lane_axes(nest));
     const char *high = CK_CPU_SPELL(nest, "window_high(%s, %s, %s)", start, count, along->size);
     if (to->row_exists)
         high = CK_CPU_SPELL(nest, "%s ? %s : 0", to->row_exists, high);
@@ -377,6 +382,42 @@ static const char *load_from_halo(ck_cpu_nest *nest, const ck_node *node, const 
     return CK_CPU_SPELL(nest, "(%s)vevery_other(&%s)", ck_cpu_vector_type(nest, node->type), first);
 }
 
+/* A short row that does not exist is read from a row of zeros. The loads of a filter's taps then all have the
+ * same lanes, and none needs a mask for its row's sake. */
+static void read_zeros_if_absent(ck_cpu_nest *nest, access *from)
+{
+    const dimension *along = from->varying[0];
+    int64_t places = ck_cpu_places(nest->emitter->pass, nest->vector_axis);
+    if (!from->row_exists || places * ck_dtypes[from->element_type].bytes > ZERO_ROW_BYTES)
+        return;
+    const char *type = ck_spell_type(from->element_type);
+    const char *row = ck_fresh_name(&nest->emitter->writer, CK_CPU_SPELL(nest, "%s_row", from->name));
+    ck_cpu_before(nest, ck_cpu_level(nest, from->axes & ~ck_cpu_lane_axes(nest)),
+                  "const %s *const %s = %s ? %s : ZERO_ROW(%s, %s);", type, row, from->row_exists, from->row,
+                  type, start_of(nest, along));
+    from->row = row;
+    from->row_exists = NULL;
+}
+
+/* As of one channel of a picture whose channels come last. Wider elements are gathered. */
+static bool has_spaced_bytes(const ck_cpu_nest *nest, const ck_node *node, const access *from)
+{
+    return node->op == CK_OP_LOAD && ck_dtypes[from->element_type].bytes == 1 && lane_step(nest, from) == 1 &&
+           allows(nest, CK_FAST_GATHER);
+}
+
+static const char *load_spaced_bytes(ck_cpu_nest *nest, const ck_node *node, const access *from)
+{
+    const char *stride = from->varying[0]->strides[0];
+    const char *spacing =
+        ck_cpu_let(nest, 0, "spacing", "spacing", CK_CPU_SPELL(nest, "spacing_of(%s)", stride));
+    window found = find_window(nest, from);
+    ck_report_note(nest->emitter->report, "instructions", "spaced bytes of %s", node->tensor->name);
+    ck_report_fast_path(nest->emitter->report, CK_FAST_GATHER);
+    return CK_CPU_SPELL(nest, "(%sv)vload_spaced(%s, %s, %s)", ck_spell_type(from->element_type),
+                        found.address, spacing, found.lanes);
+}
+
 static const char *from_memory_form(const ck_cpu_nest *nest, const ck_node *node, const char *value)
 {
     bool is_bytes = node->type == CK_BOOL && node->op == CK_OP_LOAD;
@@ -395,12 +436,15 @@ const char *ck_cpu_load_vector(ck_cpu_nest *nest, const ck_node *node)
     if (from.varying_count == 0) {
         value = ck_cpu_splat(nest, node->type, load_element(nest, &from, (element){"0", from.row_exists}));
     } else if (has_adjacent_lanes(nest, &from)) {
+        read_zeros_if_absent(nest, &from);
         window found = find_window(nest, &from);
         value = CK_CPU_SPELL(nest, "vload_%s(%s, %s)", ck_spell_type(from.element_type), found.address,
                              found.lanes);
         value = from_memory_form(nest, node, value);
     } else if (stretched >= 0 && allows(nest, CK_FAST_PACKED_CODES)) {
         value = from_memory_form(nest, node, stretch(nest, node, &from, stretched));
+    } else if (has_spaced_bytes(nest, node, &from)) {
+        value = from_memory_form(nest, node, load_spaced_bytes(nest, node, &from));
     } else if (can_gather(node, &from) && allows(nest, CK_FAST_GATHER)) {
         value = gather(nest, node, &from);
     } else {
@@ -544,14 +588,19 @@ static void store_window(ck_cpu_nest *nest, const ck_node *node, const access *t
     const char *value = ck_cpu_vector(nest, node->operands[node->tensor->rank]);
     if (node->tensor->type == CK_BOOL)
         value = CK_CPU_SPELL(nest, "CONVERT(u8, -%s)", value);
+    const char *is_streamed = ck_cpu_is_streamed(nest, node);
+    /* Short runs, such as a pixel's channels, end before the processor starts to fetch ahead by itself. */
+    if (nest->depth >= 3)
+        ck_cpu_before(nest, nest->depth, "fetch_to_store(%s, %s);", found.address,
+                      is_streamed ? is_streamed : "false");
     if (node->mask) {
         ck_cpu_before(nest, nest->depth, "vstore_where_%s(%s, %s, %s, %s);", type, found.address, value,
                       found.lanes, ck_cpu_vector(nest, node->mask));
-    } else if (may_stream(nest, node)) {
+    } else if (is_streamed) {
         ck_report_fast_path(nest->emitter->report, CK_FAST_STREAMING_STORE);
         nest->emitter->has_streams = true;
         ck_cpu_before(nest, nest->depth, "vstream_%s(%s, %s, %s, %s);", type, found.address, value,
-                      found.lanes, is_large(nest, node->tensor));
+                      found.lanes, is_streamed);
     } else {
         ck_cpu_before(nest, nest->depth, "vstore_%s(%s, %s, %s);", type, found.address, value, found.lanes);
     }

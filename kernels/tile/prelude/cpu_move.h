@@ -4,6 +4,10 @@
 #define PANEL_COLUMNS 16
 #define IN_PANELS(column, panel) ((u64)(column) / PANEL_COLUMNS * (panel) + (u64)(column) % PANEL_COLUMNS)
 
+// What stands in for a row that lies outside its tensor, and is read from `start` on.
+static const u64 zero_row[4096 / sizeof(u64)] __attribute__((unused, aligned(64)));
+#define ZERO_ROW(T, start) ((const T *)((u64)zero_row - (u64)(start) * sizeof(T)))
+
 // ---- Streamed stores. They pass by the caches, which saves reading each line before it is overwritten.
 // Other threads see them only after finish_streams.
 
@@ -25,6 +29,14 @@
     }
 #define finish_streams()
 #endif
+
+#define STORES_AHEAD_BYTES 2048
+
+INLINE void fetch_to_store(const void *to, bool is_streamed)
+{
+    if (!is_streamed)
+        __builtin_prefetch((const char *)to + STORES_AHEAD_BYTES, 1);
+}
 
 STREAM(i16)
 STREAM(u16)
@@ -115,6 +127,52 @@ INLINE i32v vgather(const void *base, i32v offsets, u32 wanted)
     return result;
 }
 #endif
+
+// ---- Bytes at even spaces. With 3 to 5 between them, each four lanes are picked out of one load of 16
+// bytes. The last load ends at the last lane's byte, so that nothing past it is read.
+
+#define FOURS (LANES / 4)
+typedef char sixteen_bytes __attribute__((vector_size(16), aligned(1)));
+
+typedef struct {
+    i64 stride;
+    bool is_short;
+    sixteen_bytes picks[FOURS];
+} spacing;
+
+INLINE i64 start_of_four(int four, i64 stride)
+{
+    return four < FOURS - 1 ? 4 * four * stride : (LANES - 1) * stride - 15;
+}
+
+INLINE spacing spacing_of(i64 stride)
+{
+    spacing found = {stride, stride >= 3 && stride <= 5};
+    const sixteen_bytes lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    UNROLLED for (int four = 0; four < FOURS; four++) found.picks[four] =
+        (lanes * (char)stride - (char)start_of_four(four, stride)) |
+        (sixteen_bytes)((lanes & 12) != (char)(4 * four));
+    return found;
+}
+
+INLINE u8v vload_spaced(const void *first, spacing how, i64 low, i64 high)
+{
+    const u8 *const from = first;
+    u8v x = {0};
+#if HAS_AVX512 || HAS_AVX2
+    if (LIKELY(how.is_short && low <= 0 && high >= LANES)) {
+        union {
+            sixteen_bytes bytes;
+            u8v vector;
+        } picked = {{0}};
+        UNROLLED for (int four = 0; four < FOURS; four++) picked.bytes |= __builtin_ia32_pshufb128(
+            *(const sixteen_bytes *)(from + start_of_four(four, how.stride)), how.picks[four]);
+        return picked.vector;
+    }
+#endif
+    EACH_LANE_BELOW(high) x[lane] = lane >= low ? from[lane * how.stride] : 0;
+    return x;
+}
 
 // ---- Lanes of two vectors, by constant numbers
 
