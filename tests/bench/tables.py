@@ -11,7 +11,19 @@ from typing import Any
 
 import torch
 
-from . import attention, by_formula, formulas, growth, orders, overheads, products, scaled, streams, training
+from . import (
+    attention,
+    by_formula,
+    formulas,
+    growth,
+    orders,
+    overheads,
+    pictures,
+    products,
+    scaled,
+    streams,
+    training,
+)
 from .rig import Rig
 from .rows import Contest, OwnYardstick, Row
 
@@ -146,6 +158,7 @@ def cpu_rows() -> Iterator[Row]:
     yield from _order_rows(2**20)
     yield _row("sample 1x128000, top_k 50, beside our softmax", 1 / 3, orders.sample, 128000, 50)
     yield from _resample_rows(1, 1)
+    yield from pictures.cpu_rows()
     yield _row("small launch, one at a time", 1 / 3, overheads.launch_beside_echo)
     yield _row("the same, from the Python client", None, overheads.python_launch_beside_echo)
     yield from _growth_rows(torch.float32, shape, 256, 2048)
