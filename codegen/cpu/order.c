@@ -184,11 +184,10 @@ static double own_cycles(const ck_pass *pass, const ck_cpu_order *order, const c
  * keep the processor from fetching ahead. */
 static int crossed_loops(const ck_cpu_order *order, const ck_node *node)
 {
-    int crossed = 0;
-    ck_axes outer = node->tensor ? node->axes : 0;
-    if (ck_axes_count(outer) < 3)
+    if (!node->tensor || ck_axes_count(node->axes) < 3)
         return 0;
-    outer &= ~ck_axis_bit(ck_cpu_innermost(order, outer));
+    int crossed = 0;
+    ck_axes outer = node->axes & ~ck_axis_bit(ck_cpu_innermost(order, node->axes));
     for (int one = 0; one < node->tensor->rank; one++) {
         for (int other = one + 1; other < node->tensor->rank; other++) {
             ck_axes first = node->operands[one]->axes & outer;
