@@ -123,9 +123,10 @@ static void fuse_scales(ck_pass *pass, ck_node *power)
         lowered = times(&builder, lowered, ck_build(&builder, CK_OP_DIVIDE, CK_F32, real(pass, 1), inner));
     double unit = power->op == CK_OP_EXP ? M_LOG2E : 1;
     ck_node *slope = times(&builder, times(&builder, inner, outer), real(pass, unit));
-    ck_node *usual_shift = times(&builder, base, times(&builder, outer, real(pass, -unit)));
     ck_node *value = ck_build(&builder, CK_OP_SELECT, CK_F32, is_large, lowered, dot);
-    ck_node *shift = ck_build(&builder, CK_OP_SELECT, CK_F32, is_large, real(pass, 0), usual_shift);
+    /* Scaled after the branch, so that only one form of each base takes a register across it. */
+    ck_node *left = ck_build(&builder, CK_OP_SELECT, CK_F32, is_large, real(pass, 0), base);
+    ck_node *shift = times(&builder, left, times(&builder, outer, real(pass, -unit)));
     value->over = dot->axes & ~base->axes;
     power->op = CK_OP_EXP2;
     power->operands[0] = ck_build(&builder, CK_OP_FMA, CK_F32, value, slope, shift);

@@ -35,6 +35,16 @@ static void agree_on_turns(ck_order *order)
     }
 }
 
+/* It does so too where a loop that the loader ends is entered again, and then only agreeing at each step
+ * helps. */
+static bool begins_a_nested_step(const ck_action *action)
+{
+    const ck_action *loop = action->list->owner;
+    if (action->kind != CK_DO_TAKE || !loop || loop->kind != CK_DO_REPEAT || action != loop->body.first)
+        return false;
+    return loop->list->owner && loop->list->owner->kind == CK_DO_COUNT;
+}
+
 void ck_order_place_values(ck_order *order)
 {
     if (order->schedule->is_persistent)
@@ -42,6 +52,8 @@ void ck_order_place_values(ck_order *order)
     CK_EACH_ACTION_WITHIN (action, &order->team) {
         if (action->kind == CK_DO_COUNT && ck_scheduled(order->schedule, action->node)->loop.carried)
             stream_loads(order, action);
+        if (begins_a_nested_step(action))
+            ck_action_add_before(order, action, (ck_action){.kind = CK_DO_AGREE, .ring = action->ring});
         if (action->kind != CK_DO_NODE)
             continue;
         const ck_node_schedule *facts = ck_scheduled(order->schedule, action->node);
