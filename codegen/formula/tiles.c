@@ -2,6 +2,7 @@
  * with the tiles that suit the target's matrix instructions or its caches. The other axes share what room is
  * left, the most contiguous first. */
 #include "codegen/bind/facts.h"
+#include "codegen/formula/filters.h"
 #include "codegen/formula/formula.h"
 #include "codegen/ir/instructions.h"
 
@@ -453,6 +454,17 @@ static void size_the_rest(chooser *self)
     share_room(self, elements, reads_columns ? LEAST_COLUMNS : 1);
 }
 
+static void size_filters(chooser *self)
+{
+    int64_t tiles[CK_MAX_AXES] = {0};
+    if (self->is_cpu && self->formula->cut->attempt == 0)
+        ck_find_filter_tiles(self->pass, self->bounds, tiles);
+    CK_EACH_AXIS (axis, self->open) {
+        if (tiles[axis])
+            give(self, axis, tiles[axis]);
+    }
+}
+
 void ck_choose_tiles(ck_formula *formula)
 {
     ck_pass trial = *formula->pass;
@@ -469,6 +481,7 @@ void ck_choose_tiles(ck_formula *formula)
         if (own->asked_tile)
             settle(&self, axis, own->asked_tile, true);
     }
+    size_filters(&self);
     size_products(&self, &trial.body);
     size_the_rest(&self);
     for (int axis = 0; axis < trial.axis_count; axis++)
