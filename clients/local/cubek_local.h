@@ -37,6 +37,11 @@ typedef struct {
     const char *simulate; /* a GPU's target, such as "sm_90a": tensors on the CPU then go to its simulator */
     int threads;          /* the most that a launch on the CPU uses; 0 for all that the process may use */
     double timeout_seconds; /* for each wait for the daemon; 0 leaves it to $CUBEK_TIMEOUT_SECONDS */
+
+    /* Lends your own threads to launches on the CPU; NULL has the launcher start its own. It calls `work`
+     * once on each of at most `threads` threads, and returns when they all have. OpenMP's GOMP_parallel fits.
+     */
+    void (*team)(void (*work)(void *), void *data, unsigned threads, unsigned flags);
 } cubek_launcher_options;
 
 /* It connects for each load and not now, so the daemon may come and go. `options` may be NULL. */

@@ -15,6 +15,7 @@ static bool read_options(const cubek_launcher_options *options, cubek_launcher *
     if (options->threads < 0)
         return ck_fail(error, CK_ERROR_INVALID_ARGUMENT, "the number of threads cannot be negative");
     launcher->choices.threads = options->threads;
+    launcher->choices.team = options->team;
     if (options->simulate) {
         const ck_target *target = launcher->choices.simulated = ck_target_find(options->simulate);
         if (!target || target->family == CK_FAMILY_CPU)

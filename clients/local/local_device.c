@@ -83,7 +83,7 @@ ck_local_device *ck_local_device_find(ck_local_device **list, const ck_device_ch
             return local;
     }
     ck_device *device = source.lender ? source.lender->borrow(source.table, source.ordinal, context, error)
-                                      : ck_cpu_device_borrow(choices->threads, error);
+                                      : ck_cpu_device_borrow(choices->threads, choices->team, error);
     if (!device)
         return NULL;
     ck_local_device *local = malloc(sizeof *local);

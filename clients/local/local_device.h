@@ -5,9 +5,11 @@
 #include <pthread.h>
 
 #include "server/device/borrowed.h"
+#include "server/device/cpu_pool.h"
 
 typedef struct {
     int threads;
+    ck_cpu_team *team;
     const ck_target *simulated; /* stands in for the CPU; may be NULL */
     /* Tests put tables of their own here. NULL for the vendor's. */
     const void *cuda_driver;

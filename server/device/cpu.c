@@ -295,10 +295,10 @@ static void read_model_name(ck_device_info *info)
     fclose(file);
 }
 
-static ck_device *open_device(const ck_device_calls *its_calls, int cores, ck_error *error)
+static ck_device *open_device(const ck_device_calls *its_calls, int cores, ck_cpu_team *team, ck_error *error)
 {
     cpu_device *cpu = calloc(1, sizeof *cpu);
-    ck_cpu_pool *pool = cpu ? ck_cpu_pool_create(cores) : NULL;
+    ck_cpu_pool *pool = cpu ? ck_cpu_pool_create(cores, team) : NULL;
     if (!pool) {
         fail_system(error, "open the CPU device");
         free(cpu);
@@ -320,11 +320,11 @@ static ck_device *open_device(const ck_device_calls *its_calls, int cores, ck_er
 
 ck_device *ck_cpu_device_open(ck_error *error)
 {
-    return open_device(&calls, usable_cores(), error);
+    return open_device(&calls, usable_cores(), NULL, error);
 }
 
-ck_device *ck_cpu_device_borrow(int threads, ck_error *error)
+ck_device *ck_cpu_device_borrow(int threads, ck_cpu_team *team, ck_error *error)
 {
     int cores = usable_cores();
-    return open_device(&borrowed_calls, threads > 0 && threads < cores ? threads : cores, error);
+    return open_device(&borrowed_calls, threads > 0 && threads < cores ? threads : cores, team, error);
 }

@@ -56,6 +56,8 @@ struct ck_cpu_pool { // NOLINT(clang-analyzer-optin.performance.Padding): writer
     alignas(LINE_BYTES) atomic_int sleepers;
     int64_t backlog_cycles; /* of the jobs in a row that had too few threads */
     int64_t backlog_nanoseconds;
+    ck_cpu_team *team;
+    atomic_int arrivals; /* of the team's threads, at this job */
     unsigned forks;
     int started; /* the caller is member 0 */
     int capacity;
@@ -198,6 +200,7 @@ static void forget_lost_threads(ck_cpu_pool *pool)
     if (pool->forks == forks)
         return;
     pool->forks = forks;
+    pool->team = NULL;
     pool->started = 1;
     pool->sleepers = 0;
     for (int at = 0; at < pool->capacity; at++)
@@ -221,6 +224,8 @@ static bool reserve_workspace(member *owner, size_t bytes, ck_error *error)
 static int choose_threads(ck_cpu_pool *pool, const ck_cpu_job *job)
 {
     int useful = (int)ck_min(ck_min(pool->capacity, job->cubes), job->cycles / CYCLES_WORTH_A_SHARE);
+    if (pool->team)
+        return job->cycles >= CYCLES_WORTH_WAKING ? useful : 1;
     int awake = pool->started - pool->sleepers;
     if (useful <= awake)
         return useful;
@@ -253,10 +258,31 @@ static void deal(ck_cpu_pool *pool, const ck_cpu_job *job, int threads)
         atomic_store_explicit(&next->least_chunk, least_chunk, memory_order_relaxed);
         atomic_store_explicit(&next->left, cubes, memory_order_release);
     }
+}
+
+static void run_on_own_threads(ck_cpu_pool *pool, int threads)
+{
     pool->generation++;
     int missing = threads - (pool->started - pool->sleepers);
     if (missing > 0)
         wake(&pool->generation, missing);
+    work(&pool->members[0]);
+    await_chunks(pool);
+}
+
+static void work_in_team(void *data)
+{
+    ck_cpu_pool *pool = data;
+    int number = pool->arrivals++;
+    if (number < pool->share_count)
+        work(&pool->members[number]);
+}
+
+/* It asks for the whole team, since OpenMP ends the threads that a smaller one leaves out. */
+static void run_on_team(ck_cpu_pool *pool)
+{
+    pool->arrivals = 0;
+    pool->team(work_in_team, pool, (unsigned)pool->capacity, 0);
 }
 
 bool ck_cpu_pool_run(ck_cpu_pool *pool, const ck_cpu_job *job, ck_error *error)
@@ -265,21 +291,23 @@ bool ck_cpu_pool_run(ck_cpu_pool *pool, const ck_cpu_job *job, ck_error *error)
         return true;
     forget_lost_threads(pool);
     int threads = choose_threads(pool, job);
-    for (int at = 0; at < (threads > 1 ? pool->started : 1); at++) {
+    for (int at = 0; at < (threads > 1 ? ck_max(threads, pool->started) : 1); at++) {
         if (!reserve_workspace(&pool->members[at], job->workspace_bytes, error))
             return false;
     }
-    if (threads > 1) {
-        deal(pool, job, threads);
-        work(&pool->members[0]);
-        await_chunks(pool);
-    } else {
+    if (threads <= 1) {
         job->entry(job->parameters, 0, job->cubes, pool->members[0].workspace);
+        return true;
     }
+    deal(pool, job, threads);
+    if (pool->team)
+        run_on_team(pool);
+    else
+        run_on_own_threads(pool, threads);
     return true;
 }
 
-ck_cpu_pool *ck_cpu_pool_create(int threads)
+ck_cpu_pool *ck_cpu_pool_create(int threads, ck_cpu_team *team)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
@@ -291,6 +319,8 @@ ck_cpu_pool *ck_cpu_pool_create(int threads)
     pool->forks = forks;
     pool->started = 1;
     pool->capacity = threads;
+    /* A team's threads may be from before a fork. */
+    pool->team = forks == 0 ? team : NULL;
     for (int at = 0; at < threads; at++)
         pool->members[at].pool = pool;
     return pool;

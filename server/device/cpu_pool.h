@@ -15,8 +15,12 @@ typedef struct {
     size_t workspace_bytes;
 } ck_cpu_job;
 
-/* `threads` counts the caller. The others start with the first job that needs them. NULL without memory. */
-ck_cpu_pool *ck_cpu_pool_create(int threads);
+/* Calls `work` on each of at most so many threads, and returns when they all have. */
+typedef void ck_cpu_team(void (*work)(void *), void *data, unsigned threads, unsigned flags);
+
+/* `threads` counts the caller. The others start with the first job that needs them, or are the team's if that
+ * is not NULL. Gives NULL without memory. */
+ck_cpu_pool *ck_cpu_pool_create(int threads, ck_cpu_team *team);
 void ck_cpu_pool_destroy(ck_cpu_pool *pool);
 
 /* Returns when every cube has run once. Fails, with nothing run, if the workspaces cannot be had. */

@@ -52,7 +52,7 @@ static void run_each(ck_cpu_pool *pool, ck_cpu_entry *entry, int cubes, int64_t 
 static void test_every_cube_runs_once(void **state)
 {
     (void)state;
-    ck_cpu_pool *pool = ck_cpu_pool_create(5);
+    ck_cpu_pool *pool = ck_cpu_pool_create(5, NULL);
     for (int round = 0; round < 500; round++)
         run_each(pool, visit, round * 37 % MOST_CUBES, round % 3 ? INT64_MAX : 100000,
                  WORKSPACE_BYTES + 64 * round);
@@ -62,7 +62,7 @@ static void test_every_cube_runs_once(void **state)
 static void test_small_jobs_stay_on_the_caller(void **state)
 {
     (void)state;
-    ck_cpu_pool *pool = ck_cpu_pool_create(4);
+    ck_cpu_pool *pool = ck_cpu_pool_create(4, NULL);
     run_each(pool, visit, MOST_CUBES, INT64_MAX, WORKSPACE_BYTES);
     chunks_elsewhere = 0;
     for (int round = 0; round < 100; round++)
@@ -85,7 +85,7 @@ static void test_large_jobs_use_every_thread_at_once(void **state)
     (void)state;
     ck_error error;
     const uint64_t threads = 4;
-    ck_cpu_pool *pool = ck_cpu_pool_create((int)threads);
+    ck_cpu_pool *pool = ck_cpu_pool_create((int)threads, NULL);
     for (int round = 0; round < 3; round++) {
         assert_true(
             ck_cpu_pool_run(pool, &(ck_cpu_job){meet, &threads, (int64_t)threads, INT64_MAX, 0}, &error));
@@ -106,10 +106,43 @@ static void dawdle(const uint64_t *parameters, int64_t first, int64_t end, void 
 static void test_the_caller_sleeps_until_a_slow_chunk_is_done(void **state)
 {
     (void)state;
-    ck_cpu_pool *pool = ck_cpu_pool_create(3);
+    ck_cpu_pool *pool = ck_cpu_pool_create(3, NULL);
     chunks_elsewhere = 0;
     while (chunks_elsewhere < 20)
         run_each(pool, dawdle, MOST_CUBES, INT64_MAX, WORKSPACE_BYTES);
+    ck_cpu_pool_destroy(pool);
+}
+
+static int team_calls;
+static void (*team_work)(void *);
+
+static void *serve_in_team(void *data)
+{
+    team_work(data);
+    return NULL;
+}
+
+/* Like OpenMP, it may give fewer threads than were asked for. */
+static void lend_threads(void (*work)(void *), void *data, unsigned threads, unsigned flags)
+{
+    (void)flags;
+    pthread_t lent[8];
+    unsigned count = 1 + (unsigned)team_calls++ % threads;
+    team_work = work;
+    for (unsigned at = 0; at < count; at++)
+        assert_int_equal(pthread_create(&lent[at], NULL, serve_in_team, data), 0);
+    for (unsigned at = 0; at < count; at++)
+        pthread_join(lent[at], NULL);
+}
+
+static void test_a_team_runs_the_large_jobs(void **state)
+{
+    (void)state;
+    ck_cpu_pool *pool = ck_cpu_pool_create(4, lend_threads);
+    for (int round = 0; round < 40; round++)
+        run_each(pool, visit, round % 5 ? MOST_CUBES : 2, INT64_MAX, WORKSPACE_BYTES + 64 * round);
+    run_each(pool, visit, MOST_CUBES, 5000, WORKSPACE_BYTES);
+    assert_int_equal(team_calls, 40);
     ck_cpu_pool_destroy(pool);
 }
 
@@ -119,7 +152,7 @@ static void test_a_forked_child_gets_threads_of_its_own(void **state)
     (void)state;
     ck_error error;
     const uint64_t threads = 3;
-    ck_cpu_pool *pool = ck_cpu_pool_create((int)threads);
+    ck_cpu_pool *pool = ck_cpu_pool_create((int)threads, NULL);
     run_each(pool, visit, MOST_CUBES, INT64_MAX, WORKSPACE_BYTES);
     usleep(20000); /* a sanitizer's own locks do not survive a fork while a thread is starting */
     pid_t child = fork();
@@ -232,7 +265,7 @@ static void test_a_borrowed_device_stays_within_the_bytes_named(void **state)
     assert_int_equal(mprotect(start, bytes, PROT_READ | PROT_WRITE), 0);
     start[0] = 1;
     ck_error error;
-    ck_device *device = ck_cpu_device_borrow(1, &error);
+    ck_device *device = ck_cpu_device_borrow(1, NULL, &error);
     assert_int_equal(device->info.cores, 1);
     assert_null(device->calls->permit);
     assert_true(device->calls->zero(device, (uintptr_t)start, bytes, &error));
@@ -290,6 +323,7 @@ int main(void)
         cmocka_unit_test(test_small_jobs_stay_on_the_caller),
         cmocka_unit_test(test_large_jobs_use_every_thread_at_once),
         cmocka_unit_test(test_the_caller_sleeps_until_a_slow_chunk_is_done),
+        cmocka_unit_test(test_a_team_runs_the_large_jobs),
         cmocka_unit_test(test_a_forked_child_gets_threads_of_its_own),
         cmocka_unit_test(test_a_slab_outlives_its_maker),
         cmocka_unit_test(test_large_moves_touch_just_their_bytes),

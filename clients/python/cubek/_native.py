@@ -36,6 +36,7 @@ class _Options(ctypes.Structure):
         ("simulate", ctypes.c_char_p),
         ("threads", ctypes.c_int),
         ("timeout_seconds", ctypes.c_double),
+        ("team", ctypes.c_void_p),
     )
 
 
@@ -199,11 +200,13 @@ class Binding:
 class Launcher:
     """It is never closed, since queued work and captured graphs may use its code at any time."""
 
-    def __init__(self, path: str | None, simulate: str | None, threads: int, timeout: float | None) -> None:
+    def __init__(
+        self, path: str | None, simulate: str | None, threads: int, timeout: float | None, team: int | None
+    ) -> None:
         self._path = path
         self._timeout = timeout
         socket = None if path is None else os.fsencode(path)
-        options = _Options(socket, simulate and simulate.encode(), threads, timeout or 0)
+        options = _Options(socket, simulate and simulate.encode(), threads, timeout or 0, team)
         self._handle = ctypes.c_void_p(_library().cubek_launcher_open(ctypes.byref(options), _thread.pointer))
         if not self._handle:
             raise _failure()
@@ -235,8 +238,11 @@ class Launcher:
 
 
 @functools.cache
-def find_launcher(path: str | None, simulate: str | None, threads: int, timeout: float | None) -> Launcher:
-    return Launcher(path, simulate, threads, timeout)
+def find_launcher(
+    path: str | None, simulate: str | None, threads: int, timeout: float | None, team: int | None = None
+) -> Launcher:
+    """`team` is the address of a function that lends threads, as in cubek_local.h."""
+    return Launcher(path, simulate, threads, timeout, team)
 
 
 def generator() -> str:

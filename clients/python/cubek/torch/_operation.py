@@ -24,6 +24,14 @@ KIND = TorchKind(torch)
 PLAIN_TENSORS = frozenset([Tensor, torch.nn.Parameter])
 
 
+@functools.cache
+def _openmp_team() -> int | None:
+    """PyTorch's threads spin after each operation, and would keep threads of our own from the cores."""
+    if not torch.backends.openmp.is_available():
+        return None
+    return ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, ctypes.c_void_p).value
+
+
 def _allocator(layout: Layout) -> Callable[[], Tensor]:
     dtype = KIND.dtype(layout.dtype)
     if layout.place == HOST:
@@ -84,7 +92,7 @@ class Operation:
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
     def launcher(self) -> Launcher:
-        return find_launcher(None, self.call.simulated, torch.get_num_threads(), None)
+        return find_launcher(None, self.call.simulated, torch.get_num_threads(), None, _openmp_team())
 
     def named_place(self) -> Place | None:
         """PyTorch calls an AMD GPU "cuda" too, and lets the number be left out."""
