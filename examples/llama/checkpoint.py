@@ -66,7 +66,8 @@ class Tensor:
     def shape(self) -> tuple[int, ...]:
         if self.format is None:
             return self.rows.shape
-        return gguf.quant_shape_from_byte_shape(self.rows.shape, gguf.GGMLQuantizationType[self.format])
+        kind = gguf.GGMLQuantizationType[self.format]
+        return tuple(gguf.quant_shape_from_byte_shape(self.rows.shape, kind))
 
     def in_f16(self) -> Tensor:
         if self.format is None:
