@@ -168,8 +168,11 @@ def instructions(binary: bytes) -> list[Instruction]:
         file.flush()
         path = f"{TOOLS}:{os.environ['PATH']}"
         listing = subprocess.check_output(["cuobjdump", "-sass", file.name], text=True, env={"PATH": path})
-    functions = sorted(listing.split("Function : ")[1:])
-    function = next((text for text in reversed(functions) if "MMA" in text), functions[0])
+    passes = [_parse(function) for function in sorted(listing.split("Function : ")[1:])]
+    return next((code for code in reversed(passes) if any(each.is_matrix for each in code)), passes[0])
+
+
+def _parse(function: str) -> list[Instruction]:
     lines = re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?) ?;", function)
     code = [Instruction(int(address, 16), text) for address, text in lines if text != "NOP"]
     # The retries of barrier waits lie past the last exit, and jump back.
