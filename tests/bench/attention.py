@@ -169,10 +169,10 @@ def varlen(rig: Rig, dtype: Any, heads: int, length: int, depth: int) -> Contest
 
     def one_by_one(*operands: Tensor) -> Tensor:
         by_head = [operand.transpose(0, 1)[None] for operand in operands]
-        outputs = [
-            functional.scaled_dot_product_attention(*(it[:, :, start:end] for it in by_head), is_causal=True)
-            for start, end in zip(bounds, bounds[1:])
-        ]
+        outputs = []
+        for start, end in zip(bounds, bounds[1:]):
+            query, key, value = (it[:, :, start:end] for it in by_head)
+            outputs.append(functional.scaled_dot_product_attention(query, key, value, is_causal=True))
         return torch.cat([output[0].transpose(0, 1) for output in outputs])
 
     wide = torch.float64 if dtype == torch.float32 else torch.float32
