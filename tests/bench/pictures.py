@@ -12,7 +12,7 @@ from PIL import Image
 from torch.nn import functional
 
 from .rig import Rig
-from .rows import Contest, Failure, Figures, Row
+from .rows import Contest, Failure, Figures, Row, Tensor
 from .timing import race
 
 _BATCH = 8
@@ -62,8 +62,8 @@ def convolution(rig: Rig, layer: Layer, order: torch.memory_format) -> Contest:
     w = w.contiguous(memory_format=order)
     bias = rig.random(torch.float32, filters)
 
-    def work(*operands: torch.Tensor) -> torch.Tensor:
-        return functional.conv2d(*operands, stride=layer.stride, padding=padding, groups=groups)
+    def work(images: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
+        return functional.conv2d(images, weights, offsets, layer.stride, padding, groups=groups)
 
     options = {"stride": [layer.stride] * 2, "padding": [padding] * 2}
     return Contest(
