@@ -180,8 +180,8 @@ static double own_cycles(const ck_pass *pass, const ck_cpu_order *order, const c
     return vectors * cycles;
 }
 
-/* Of an access's outer loops, the pairs that run against the order of its dimensions. They cost little, but they
- * keep the processor from fetching ahead. */
+/* Of an access's outer loops, the pairs that run against the order of its dimensions. They cost little, but
+ * they keep the processor from fetching ahead. */
 static int crossed_loops(const ck_cpu_order *order, const ck_node *node)
 {
     if (!node->tensor || ck_axes_count(node->axes) < 3)
@@ -202,7 +202,8 @@ double ck_cpu_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_no
 {
     if (ck_cpu_is_window(pass, node))
         return 0;
-    return own_cycles(pass, order, node) + ck_cpu_cycles_for_windows(pass, order, node) + crossed_loops(order, node);
+    return own_cycles(pass, order, node) + ck_cpu_cycles_for_windows(pass, order, node) +
+           crossed_loops(order, node);
 }
 
 static double block_cycles(const ck_pass *pass, const ck_cpu_order *order, const ck_block *block)

@@ -123,7 +123,8 @@ static void unroll(ck_pass *pass, ck_node *dot, ck_axes taps)
     unroller self = {.builder = ck_builder_before(pass, sum), .taps = taps};
     ck_node *total = add_taps(&self, sum->operands[0], 0, ck_tile_elements(pass, taps));
     /* A sum starts from 0.0, which shows when every term is -0.0. */
-    sum->operands[0] = ck_build(&self.builder, CK_OP_ADD, total->type, total, ck_constant_integer(pass, total->type, 0));
+    sum->operands[0] =
+        ck_build(&self.builder, CK_OP_ADD, total->type, total, ck_constant_integer(pass, total->type, 0));
     sum->over &= ~taps;
 }
 

@@ -175,7 +175,8 @@ static bool goes_on_the_right(const ck_node *dot, int operand)
 static void pass_through_dot(ck_flow *flow, const ck_node *dot, int operand, ck_masked *gradient)
 {
     ck_axes over = (dot->axes | dot->over) & ~dot->operands[operand]->axes;
-    *gradient = ck_masked_dot(flow, gradient, dot->operands[1 - operand], (ck_dot_form){over, dot->precision, goes_on_the_right(dot, operand)});
+    *gradient = ck_masked_dot(flow, gradient, dot->operands[1 - operand],
+                              (ck_dot_form){over, dot->precision, goes_on_the_right(dot, operand)});
 }
 
 bool ck_pass_gradient_across(ck_flow *flow, ck_node *node, int operand, ck_masked *gradient)

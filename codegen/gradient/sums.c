@@ -83,7 +83,8 @@ static void take_apart(product *terms, factor whole, int depth)
 
 static product product_of(ck_flow *flow, const ck_masked *terms, ck_axes over, ck_axes inner)
 {
-    product found = {.flow = flow, .over = over, .inner = inner, .type = terms->value->type, .mask = terms->pending};
+    product found = {
+        .flow = flow, .over = over, .inner = inner, .type = terms->value->type, .mask = terms->pending};
     ck_conjoin_all(flow, &found.mask, &terms->applied);
     take_apart(&found, (factor){unmask(&found, terms->value), false}, __builtin_ctz(MOST_FACTORS));
     return found;
@@ -202,12 +203,13 @@ static ck_masked dot_of(product *terms, ck_node **sides, ck_dtype operand_type, 
     for (int side = 0; side < 2; side++)
         sides[side] = ck_flow_cast(flow, operand_type, sides[side]);
     mask_sides(terms, &result.pending, sides);
-    result.value = ck_flow_add(flow, &(ck_node){.op = CK_OP_DOT,
-                                                .type = ck_accumulator_type(operand_type),
-                                                .over = count_repeats(terms, sides[0]->axes | sides[1]->axes),
-                                                .precision = form.precision,
-                                                .operand_count = 2,
-                                                .operands = {sides[form.is_swapped], sides[!form.is_swapped]}});
+    result.value =
+        ck_flow_add(flow, &(ck_node){.op = CK_OP_DOT,
+                                     .type = ck_accumulator_type(operand_type),
+                                     .over = count_repeats(terms, sides[0]->axes | sides[1]->axes),
+                                     .precision = form.precision,
+                                     .operand_count = 2,
+                                     .operands = {sides[form.is_swapped], sides[!form.is_swapped]}});
     return finish_result(terms, result);
 }
 
@@ -235,9 +237,13 @@ ck_masked ck_masked_dot(ck_flow *flow, const ck_masked *left, ck_node *right, ck
     int core = 0;
     for (int at = 1; at < terms.inside_count; at++) {
         ck_axes own = ~right->axes | over;
-        core = ck_axes_count(terms.inside[at].node->axes & own) > ck_axes_count(terms.inside[core].node->axes & own) ? at : core;
+        core = ck_axes_count(terms.inside[at].node->axes & own) >
+                       ck_axes_count(terms.inside[core].node->axes & own)
+                   ? at
+                   : core;
     }
-    ck_node *first = terms.inside_count > 0 ? apply(flow, NULL, take_factor(&terms, core)) : ck_flow_number(flow, terms.type, 1);
+    ck_node *first = terms.inside_count > 0 ? apply(flow, NULL, take_factor(&terms, core))
+                                            : ck_flow_number(flow, terms.type, 1);
     ck_node *sides[] = {first, unmask(&terms, right)};
     return dot_of(&terms, sides, operand_type, form);
 }
@@ -289,7 +295,8 @@ ck_masked ck_masked_sum(ck_flow *flow, const ck_masked *terms, ck_axes over)
         ck_node *sides[] = {unmask(&found, dot->operands[0]), unmask(&found, dot->operands[1])};
         /* A factor would be rounded with the operand that it joins. */
         bool is_widened = found.inside_count > 0 || sides[0]->type != sides[1]->type;
-        return dot_of(&found, sides, is_widened ? found.type : sides[0]->type, (ck_dot_form){.precision = dot->precision});
+        return dot_of(&found, sides, is_widened ? found.type : sides[0]->type,
+                      (ck_dot_form){.precision = dot->precision});
     }
     found = product_of(flow, terms, over, over);
     return sum_of(&found);
