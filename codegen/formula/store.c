@@ -66,16 +66,30 @@ static ck_node *product_to_store(const ck_formula *formula, int *inner)
     return NULL;
 }
 
-/* Sums of rows and of columns cannot each have their loop inside the other's. */
+/* The streamed axes, and in a pass that one cube would run also those that only just fit it. */
+static ck_axes long_axes_of(const ck_formula *formula)
+{
+    const ck_pass *pass = formula->pass;
+    ck_axes axes = formula->streamed;
+    bool is_one_cube = axes && !formula->spread && pass->grid_count == 0 && !pass->size.may_split;
+    CK_EACH_AXIS (axis, is_one_cube ? formula->streamable & formula->used : 0) {
+        if (pass->axes[axis].role == CK_AXIS_WHOLE && pass->axes[axis].tile > CK_LARGE_EXTENT)
+            axes |= ck_axis_bit(axis);
+    }
+    return axes;
+}
+
+/* Sums of rows and of columns cannot each have their loop inside the other's, and leave no axis to spread. */
 static ck_node *crossing_reduction(const ck_formula *formula, int *inner)
 {
+    ck_axes long_axes = long_axes_of(formula);
     ck_axes kept_beside[CK_MAX_AXES] = {0}; /* by an axis: those that a reduction over it keeps */
     for (ck_node *node = formula->pass->body.first; node; node = ck_node_following(node)) {
-        CK_EACH_AXIS (axis, ck_reduced_axes(node) & formula->streamed)
-            kept_beside[axis] |= node->axes & formula->streamed;
+        CK_EACH_AXIS (axis, ck_reduced_axes(node) & long_axes)
+            kept_beside[axis] |= node->axes & long_axes;
     }
     for (ck_node *node = formula->pass->body.first; node; node = ck_node_following(node)) {
-        CK_EACH_AXIS (axis, ck_reduced_axes(node) & formula->streamed ? node->axes & formula->streamed : 0) {
+        CK_EACH_AXIS (axis, ck_reduced_axes(node) & long_axes ? node->axes & long_axes : 0) {
             *inner = axis;
             if (kept_beside[axis] & ck_reduced_axes(node))
                 return node;

@@ -108,6 +108,8 @@ static const row rows[] = {
      "x=f32[3,200]", {STREAMED("n")}, false},
     {"rows and columns", FORMULA(OF_ROWS("f32", TO_ROWS("f32"), "r = x[m, n] / sum(x[m, n], over=n)", "y[m, n] = r / sum(r, over=m)"), SMALL_TILES),
      "x=f32[9,100]:range(1,2)", {"\"stored\""}, false},
+    {"rows and columns that one cube could hold", FORMULA(OF_ROWS("f32", TO_ROWS("f32"), "r = x[m, n] / sum(x[m, n], over=n)", "y[m, n] = r / sum(r, over=m)"), ""),
+     "x=f32[600,700]:range(1,2)", {"\"stored\":[\"", "\"spread\":[\"m\"]"}, false},
     {"rows and columns, with no pass to store in",
      FORMULA(OF_ROWS("f32", TO_ROWS("f32"), "unused: f32 = 1", "unused += 1", "r = x[m, n] / sum(x[m, n], over=n)", "y[m, n] = r / sum(r, over=m) * unused",
                      {"if": "x[0, 0] > 5", "then": ["unused = 0"]}), SMALL_TILES),
