@@ -92,12 +92,13 @@ static int declare_input(writer *self, ck_axes axes)
     const char *shape = "";
     CK_EACH_AXIS (axis, axes) {
         bool is_broadcast = chance(&self->dice, 10);
-        sizes = FORMAT(self, "%s, %s%s", sizes, size_names[axis], is_broadcast ? "|1" : "");
-        shape = FORMAT(self, "%s,%d", shape, is_broadcast ? 1 : self->extents[axis]);
+        sizes =
+            FORMAT(self, "%s%s%s%s", sizes, *sizes ? ", " : "", size_names[axis], is_broadcast ? "|1" : "");
+        shape = FORMAT(self, "%s%s%d", shape, *shape ? "," : "", is_broadcast ? 1 : self->extents[axis]);
     }
     bool is_turned = ck_axes_count(axes) > 1 && chance(&self->dice, 20);
-    ck_text_format(&self->dice.inputs, ", \"x%d\": \"T[%s]\"", self->input_count, sizes + 2);
-    ck_text_format(&self->dice.sketches, " x%d=@[%s]%s", self->input_count, shape + 1, is_turned ? ":T" : "");
+    ck_text_format(&self->dice.inputs, ", \"x%d\": \"T[%s]\"", self->input_count, sizes);
+    ck_text_format(&self->dice.sketches, " x%d=@[%s]%s", self->input_count, shape, is_turned ? ":T" : "");
     self->input_axes[self->input_count] = axes;
     return self->input_count++;
 }
@@ -112,10 +113,11 @@ static value draw_load(writer *self, ck_axes open)
     value load = {.text = ""};
     CK_EACH_AXIS (axis, reads_back ? self->between : self->input_axes[input]) {
         value index = draw_index(self, axis, open);
-        load = (value){FORMAT(self, "%s, %s", load.text, index.text), load.axes | index.axes};
+        load = (value){FORMAT(self, "%s%s%s", load.text, *load.text ? ", " : "", index.text),
+                       load.axes | index.axes};
     }
-    load.text = reads_back ? FORMAT(self, "between[%s]", load.text + 2)
-                           : FORMAT(self, "x%d[%s]", input, load.text + 2);
+    load.text =
+        reads_back ? FORMAT(self, "between[%s]", load.text) : FORMAT(self, "x%d[%s]", input, load.text);
     return load;
 }
 
