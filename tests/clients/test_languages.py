@@ -121,3 +121,12 @@ def test_the_requests_in_the_documentation(daemon):
         for request, reply in zip(lines[::2], lines[1::2]):
             connection.sendall(f"{request}\n".encode())
             assert json.loads(replies.readline()) == json.loads(reply)
+
+
+def test_looking_for_torch_among_the_attributes_imports_nothing():
+    """torch.compile asks every module for it, and cubek.torch needs a library that a bare client lacks."""
+    run(
+        sys.executable,
+        "-c",
+        "import cubek, sys; assert not hasattr(cubek, 'torch') and 'torch' not in sys.modules",
+    )

@@ -64,8 +64,6 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "torch":
-            return importlib.import_module(".torch", __name__)
         if name not in _MODULES:
             raise AttributeError(f"module 'cubek' has no attribute '{name}'")
         globals()[name] = getattr(importlib.import_module(_MODULES[name], __name__), name)
