@@ -37,6 +37,7 @@ typedef struct {
     ck_node *early_loads[CK_MAX_AXES];   /* a load that lacks the axis, of what is then stored along it */
     bool is_plain;                       /* any value can be worked out in an earlier pass */
     bool is_changed[CK_MOST_STORAGES];
+    ck_axes ridden; /* the rows, if it has riders; see riders.c */
 
     /* From ck_choose_tiles. */
     ck_axes spread;
@@ -67,6 +68,16 @@ void ck_find_obstacles(ck_formula *formula);
 /* Tensors that may overlap in unknown ways count as one. */
 int ck_storage_of(const ck_formula *formula, const ck_tensor *tensor);
 bool ck_loads_what_changes(const ck_formula *formula, const ck_node *node);
+
+/* riders.c */
+
+/* Whether a loop over these rows pays, when it holds each row along the other axes. */
+bool ck_can_walk_rows(const ck_pass *pass, int rows, ck_axes held);
+/* One axis or none. Needs the other obstacles. */
+ck_axes ck_find_ridden_rows(const ck_formula *formula);
+/* Both need the tiles. */
+bool ck_has_riders(const ck_formula *formula);
+bool ck_is_rider(const ck_formula *formula, const ck_node *node);
 
 /* variables.c */
 

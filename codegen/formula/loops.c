@@ -201,6 +201,16 @@ static const ck_carry *carry_of_leader(const ck_reduction *members, const ck_car
     return NULL;
 }
 
+/* The first loop takes them all. */
+static void copy_riders(ck_streamer *streamer)
+{
+    CK_EACH_NODE (node, &streamer->source.body) {
+        if (ck_is_rider(streamer->formula, node))
+            ck_copy_anew(streamer, node);
+    }
+    streamer->has_waiting_riders = false;
+}
+
 static void make_loop(ck_streamer *streamer, const ck_reduction *members, int count)
 {
     CK_AUTO(ck_arena) scratch = {0};
@@ -213,7 +223,11 @@ static void make_loop(ck_streamer *streamer, const ck_reduction *members, int co
     ck_axes over = ck_reduced_axes(members->node) & streamer->formula->streamed;
     CK_EACH_AXIS (axis, over & ~streamer->closed)
         ck_reopen(streamer, axis);
-    ck_open_loops(streamer, over, members->guard, operands, list_operands(members, count, operands));
+    /* A guard would skip tiles that the riders store. */
+    ck_node *guard = streamer->has_waiting_riders ? NULL : members->guard;
+    ck_open_loops(streamer, over, guard, operands, list_operands(members, count, operands));
+    if (streamer->has_waiting_riders)
+        copy_riders(streamer);
     for (int turn = 0; turn <= 2; turn++) {
         for (int at = 0; at < count; at++) {
             if (turn_of(&members[at]) == turn)

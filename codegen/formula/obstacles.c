@@ -244,4 +244,5 @@ void ck_find_obstacles(ck_formula *formula)
     note_scans(formula);
     formula->spreadable &= formula->used;
     formula->streamable &= formula->used & ~formula->spreadable;
+    formula->ridden = ck_find_ridden_rows(formula);
 }

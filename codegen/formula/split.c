@@ -15,6 +15,8 @@ enum {
     MERGED_COLUMNS = 128,
     PRODUCTS_MERGED_AT_ONCE = 16,
     LEAST_PRODUCT_STEPS = 4, /* so that a part's loads can run ahead */
+    CPU_CUBES_OF_RIDERS = 32,
+    LEAST_RIDDEN_STEPS = 16, /* on the CPU, so that a part's sums are little beside its rows */
 };
 
 typedef struct {
@@ -38,7 +40,8 @@ static int axis_to_split(const ck_formula *formula)
             if (own->asked_parts > 1)
                 return axis;
             bool is_outermost = !(node->axes & ~along & formula->streamed);
-            if (pass->size.may_split && is_outermost && !own->asked_parts && own->tile > CK_LARGE_EXTENT)
+            bool is_long = pass->size.may_split && own->tile > CK_LARGE_EXTENT;
+            if ((is_long || ck_has_riders(formula)) && is_outermost && !own->asked_parts)
                 found = axis;
         }
     }
@@ -52,17 +55,29 @@ static int add_axis(ck_pass *pass, const char *name, ck_axis model)
     return pass->axis_count++;
 }
 
+typedef struct {
+    int64_t cubes;
+    int64_t least_steps; /* of a part */
+} wish;
+
+static wish wish_of(const splitter *self)
+{
+    bool is_cpu = self->formula->pass->target->family == CK_FAMILY_CPU;
+    if (ck_has_riders(self->formula))
+        return is_cpu ? (wish){CPU_CUBES_OF_RIDERS, LEAST_RIDDEN_STEPS} : (wish){CUBES_OF_PRODUCTS, 2};
+    if (self->has_product)
+        return (wish){is_cpu ? CUBES_FOR_A_CPU : CUBES_OF_PRODUCTS, LEAST_PRODUCT_STEPS};
+    return (wish){is_cpu ? CUBES_FOR_A_CPU : CUBES_OF_SUMS, 1};
+}
+
 static ck_node *count_parts(const splitter *self, ck_prepass_site *site, ck_node *all_steps)
 {
     const ck_formula *formula = self->formula;
     ck_pass *pass = formula->pass;
     if (pass->axes[self->axis].asked_parts)
         return ck_constant_integer(pass, CK_I64, pass->axes[self->axis].asked_parts);
-    bool has_product = self->has_product;
-    int64_t wanted = pass->target->family == CK_FAMILY_CPU ? CUBES_FOR_A_CPU
-                     : has_product                         ? CUBES_OF_PRODUCTS
-                                                           : CUBES_OF_SUMS;
-    ck_node *parts = ck_constant_integer(pass, CK_I64, wanted);
+    wish wanted = wish_of(self);
+    ck_node *parts = ck_constant_integer(pass, CK_I64, wanted.cubes);
     for (int axis = 0; axis < pass->axis_count; axis++) {
         if (pass->axes[axis].role == CK_AXIS_GRID || formula->spread & ck_axis_bit(axis))
             parts = ck_prepass_divide_up(
@@ -71,10 +86,10 @@ static ck_node *count_parts(const splitter *self, ck_prepass_site *site, ck_node
                                      ck_constant_integer(pass, CK_I64, formula->tiles[axis])));
     }
     /* Parts of whole steps, none of them empty. */
-    ck_node *least_steps = ck_constant_integer(pass, CK_I64, has_product ? LEAST_PRODUCT_STEPS : 1);
+    ck_node *least_steps = ck_constant_integer(pass, CK_I64, wanted.least_steps);
     parts = ck_prepass_least(site, parts, ck_prepass_divide_up(site, all_steps, least_steps));
     parts = ck_prepass_divide_up(site, all_steps, ck_prepass_divide_up(site, all_steps, parts));
-    parts->range.high = wanted;
+    parts->range.high = wanted.cubes;
     return parts;
 }
 
@@ -301,6 +316,17 @@ static void detach_member(const splitter *self, ck_detached *detached, member *o
     own->kept_best = own->best ? ck_detach_value(detached, own->best, inner) : NULL;
 }
 
+static void detach_riders(const ck_formula *formula, const ck_detached *detached)
+{
+    for (ck_node *node = formula->pass->body.first, *next; node; node = next) {
+        next = node->next;
+        if (!ck_is_rider(formula, node))
+            continue;
+        ck_prepass_import(detached->prepass, node);
+        ck_node_remove(node);
+    }
+}
+
 static bool split_layer(const splitter *self, member *members, int count, ck_error *error)
 {
     ck_formula *formula = self->formula;
@@ -320,6 +346,7 @@ static bool split_layer(const splitter *self, member *members, int count, ck_err
     ck_detach_start(&detached, formula, spread | ck_axis_bit(self->part_axis));
     for (member *own = members; own < members + count; own++)
         detach_member(self, &detached, own);
+    detach_riders(formula, &detached);
     ck_formula earlier = ck_detach_finish(&detached);
     work_on_a_part(self, &earlier, ck_prepass_import(detached.prepass, self->steps));
     earlier.has_even_parts = !(formula->stepped & ck_axis_bit(self->axis));

@@ -82,7 +82,7 @@ static ck_axes long_axes_of(const ck_formula *formula)
 /* Sums of rows and of columns cannot each have their loop inside the other's, and leave no axis to spread. */
 static ck_node *crossing_reduction(const ck_formula *formula, int *inner)
 {
-    ck_axes long_axes = long_axes_of(formula);
+    ck_axes long_axes = ck_has_riders(formula) ? 0 : long_axes_of(formula);
     ck_axes kept_beside[CK_MAX_AXES] = {0}; /* by an axis: those that a reduction over it keeps */
     for (ck_node *node = formula->pass->body.first; node; node = ck_node_following(node)) {
         CK_EACH_AXIS (axis, ck_reduced_axes(node) & long_axes)

@@ -166,7 +166,7 @@ static void end_segment(ck_streamer *streamer, segment *pending)
     int waiting = 0;
     for (int at = 0; at < pending->count; at++) {
         ck_node *node = pending->nodes[at];
-        if (!ck_op_is_statement(node->op))
+        if (!ck_op_is_statement(node->op) || ck_is_rider(streamer->formula, node))
             continue;
         if (!(node->axes & streamer->closed)) {
             ck_copy_anew(streamer, node);
@@ -270,6 +270,7 @@ bool ck_stream(ck_formula *formula, ck_error *error)
                             .builder = {.pass = pass, .block = &pass->body, .location = pass->location},
                             .scalars = scalars,
                             .closed = formula->streamed,
+                            .has_waiting_riders = ck_has_riders(formula),
                             .pins = pins,
                             .copies = CK_NEW_ARRAY(&scratch, ck_node *, pass->node_count)};
     for (int axis = 0; axis < CK_MAX_AXES; axis++)

@@ -14,6 +14,7 @@ typedef struct {
     uint8_t names[CK_MAX_AXES]; /* the axis that stands for each here */
     uint8_t twins[CK_MAX_AXES]; /* of each axis, once it has one */
     bool lacks_axes;
+    bool has_waiting_riders;
 
     ck_node **copies;   /* by node, of those in scope */
     ck_variable **pins; /* by node: the pinned variable that it is the value of, or NULL */

@@ -10,6 +10,7 @@ enum {
     LONGEST_HELD_DEPTH = 512,
     LEAST_COLUMNS = 32,   /* so that a reduction down columns still reads whole lines of memory */
     WHILE_ELEMENTS = 128, /* a tile takes as long as its slowest element, so it is kept small */
+    RIDDEN_ELEMENTS = 4096,
 };
 
 typedef struct {
@@ -465,6 +466,22 @@ static void size_filters(chooser *self)
     }
 }
 
+/* Riders need the rows to be the only streamed axis. A step's rows stay in the cache for all its loops. */
+static void size_ridden_rows(chooser *self)
+{
+    const ck_formula *formula = self->formula;
+    if (!(formula->ridden & self->open) || formula->cut->attempt > 0)
+        return;
+    int rows = ck_axes_first(formula->ridden);
+    CK_EACH_AXIS (axis, formula->streamable & ~formula->ridden)
+        give(self, axis, self->bounds[axis]);
+    int64_t beside = ck_most_elements_beside(self->pass, rows, NULL);
+    give(self, ck_most_contiguous(self->pass, self->open & ~formula->ridden),
+         ck_power_of_two_within(ck_max(RIDDEN_ELEMENTS / beside, 1)));
+    beside = ck_most_elements_beside(self->pass, rows, NULL);
+    give(self, rows, ck_power_of_two_within(ck_max(RIDDEN_ELEMENTS / beside, 1)));
+}
+
 void ck_choose_tiles(ck_formula *formula)
 {
     ck_pass trial = *formula->pass;
@@ -482,6 +499,7 @@ void ck_choose_tiles(ck_formula *formula)
             settle(&self, axis, own->asked_tile, true);
     }
     size_filters(&self);
+    size_ridden_rows(&self);
     size_products(&self, &trial.body);
     size_the_rest(&self);
     for (int axis = 0; axis < trial.axis_count; axis++)

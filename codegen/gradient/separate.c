@@ -15,6 +15,7 @@
 enum {
     DEEPEST_FUSED_HEAD = 1024,   /* the bound of the widest head */
     DEEPEST_FUSED_PRODUCT = 128, /* beyond it, two more products cost more than storing one */
+    FEWEST_RIDDEN_ROWS = 256,    /* fewer would make too few parts */
     LAST_CONTEXT = 63,
     MOST_STORED = CK_MAX_SCRATCH_TENSORS * 3 / 4, /* which leaves some for splits */
 };
@@ -23,6 +24,7 @@ typedef struct {
     /* Of the value and all that it is made from. */
     bool has_product;
     bool has_seed;
+    bool has_steps; /* such as a scan's or a shuffle's */
     ck_axes reduced;
     double work; /* the elements of the largest step */
 
@@ -141,6 +143,7 @@ static void find_traits(const planner *self, const ck_node *node)
     own->is_masked_load = is_masking && self->of[node->operands[1]->id].is_plain;
     own->has_product = ck_is_matrix_product(self->pass, node);
     own->has_seed = part_of(self, node) == CK_PART_SEED;
+    own->has_steps = node->join || (ck_op_has(node->op, CK_HAS_AXIS) && node->op != CK_OP_COORDINATE);
     own->has_saved = part_of(self, node) == CK_PART_SAVED;
     own->reduced = ck_reduced_axes(node);
     own->work = (double)ck_tile_elements(self->pass, node->axes | node->over);
@@ -150,6 +153,7 @@ static void find_traits(const planner *self, const ck_node *node)
         const traits *operand = &self->of[node->operands[at]->id];
         own->has_product |= operand->has_product;
         own->has_seed |= operand->has_seed;
+        own->has_steps |= operand->has_steps;
         own->reduced |= operand->reduced;
         own->work = fmax(own->work, operand->work);
         if (runs_along(node) || (node->op == CK_OP_SHUFFLE ? at > 0 : node->operands[at]->axes != node->axes))
@@ -209,13 +213,38 @@ static bool share_a_fused_product(const planner *self, const ck_write *one, cons
     return false;
 }
 
+/* Whether the write and the group's are sums of columns and their riders; see formula/riders.c. A GPU
+ * would hold a quarter as many rows at once, which may cost it more than the second reading does. */
+static bool can_ride(const planner *self, const ck_write *write, const ck_group *group)
+{
+    ck_axes rows = 0;
+    for (const ck_write *other = group->writes.first; other; other = other->next)
+        rows |= write->scatter.domain ^ other->scatter.domain;
+    ck_write all = *write;
+    all.next = group->writes.first;
+    ck_axes held = 0;
+    for (const ck_write *each = &all; each; each = each->next) {
+        const traits *own = &self->of[each->scatter.value->id];
+        if (own->has_product || own->has_steps || (own->reduced & rows) == (each->scatter.domain & rows))
+            return false;
+        held |= own->reduced & ~rows;
+    }
+    return self->pass->target->family == CK_FAMILY_CPU && ck_axes_count(rows) == 1 &&
+           ck_tile_elements(self->pass, rows) >= FEWEST_RIDDEN_ROWS &&
+           ck_can_walk_rows(self->pass, ck_axes_first(rows), held);
+}
+
 /* Two large accumulators would crowd each other, so products share a pass only if that saves one. */
 static bool can_share_a_pass(const planner *self, const ck_write *write, const ck_group *group)
 {
     const ck_write *other = group->writes.first;
     ck_axes apart = write->scatter.domain ^ other->scatter.domain;
     if (write->op != CK_OP_STORE || other->op != CK_OP_STORE || write->mask || other->mask ||
-        write->tensor == other->tensor || group->needs || !are_short(self->pass, apart))
+        write->tensor == other->tensor || group->needs)
+        return false;
+    if (can_ride(self, write, group))
+        return true;
+    if (!are_short(self->pass, apart))
         return false;
     if (!self->of[write->scatter.value->id].has_product && !self->of[other->scatter.value->id].has_product)
         return !apart;

@@ -29,6 +29,8 @@ typedef struct {
 
 #define NORMALISED(keys) \
     FORMULA(OF_ROWS("f32", TO_ROWS("f32"), "c = x[m, n] - mean(x[m, n], over=n)", "y[m, n] = c * rsqrt(mean(c ** 2, over=n))"), keys)
+#define AND_SUMS TO_ROWS("f32") ", \"z\": \"f32[N]\""
+#define RIDDEN(keys, ...) FORMULA(OF_ROWS("f32", AND_SUMS, "r = x[m, n] / sum(x[m, n], over=n)", __VA_ARGS__), keys)
 /* Row 0 keeps nothing. */
 #define OUT_OF_A_WHERE(keys) FORMULA(OF_ROWS("f32", TO_COLUMN("f32"), "kept: bool[m, n] = n < 40 * m", "best: f32[m] = 7", \
     {"where": "kept", "do": ["best = max(x[m, n], over=n)", "best += 1"]}, "y[m] = best"), keys KEYS("grid": ["m"]))
@@ -114,6 +116,20 @@ static const row rows[] = {
      FORMULA(OF_ROWS("f32", TO_ROWS("f32"), "unused: f32 = 1", "unused += 1", "r = x[m, n] / sum(x[m, n], over=n)", "y[m, n] = r / sum(r, over=m) * unused",
                      {"if": "x[0, 0] > 5", "then": ["unused = 0"]}), SMALL_TILES),
      "x=f32[9,100]:range(1,2)", {"_again"}, true},
+    {"a store rides on the sums of columns", RIDDEN("", "y[m, n] = r", "z[n] = sum(r, over=m)"), "x=f32[700,100]:range(1,2)",
+     {SPLIT("m"), "\"x\":\"once\"", "!\"stored\""}, true},
+    {"and on the first of their layers, in parts that are asked for",
+     RIDDEN(KEYS("tile": {"m": 2}, "split": {"m": 3}), "z[n] = max(abs(r - mean(r, over=m)), over=m)", "y[m, n] = r"), "x=f32[21,100]:range(1,2)",
+     {SPLIT("m")}, true},
+    {"and with no split", RIDDEN(KEYS("split": {"m": 1}), "z[n] = sum(r, over=m)", "y[m, n] = r"), "x=f32[300,100]:range(1,2)",
+     {"\"x\":\"once\"", "!\"split\""}, false},
+    {"and along columns that are spread", FORMULA(OF_ROWS("f32", AND_SUMS, "y[m, n] = 2 * x[m, n]", "z[n] = sum(x[m, n], over=m)"), ""),
+     "x=f32[40,4500]",
+     {SPREAD("n"), "\"x\":\"once\""}, false},
+    {"a rider stores the rows that a mask keeps from the sums",
+     RIDDEN("", {"where": "m < 70", "do": ["z[n] = sum(r, over=m)"]}, "y[m, n] = r"), "x=f32[600,100]:range(1,2)", {SPLIT("m")}, false},
+    {"a store over the input does not ride", RIDDEN("", "z[n] = max(abs(r - mean(r, over=m)), over=m)", "y[m, n] = r"),
+     "x=f32[600,100]:range(1,2) y=f32[600,100]:same(x)", {0}, false},
     {"a while is spread in small tiles",
      FORMULA(OF_ROWS("i32", TO_ROWS("i32"), "v: i32[m, n] = x[m, n]", {"while": "v > 10", "do": ["v = v // 3"]}, "y[m, n] = v"), ""),
      "x=i32[30,700]", {SPREAD("m"), "\"m\":4,\"n\":32"}, true},

@@ -37,6 +37,8 @@ static const ck_gradient_row rows[] = {
     {"softmax", {.kernel = "\"softmax\"", "x=@[5,37]:range(-9,9)"}, "cpu/f32", {NO_ATOMICS}},
     {"its logarithm, down columns", {.kernel = "\"softmax\"", "x=@[37,5]", .params = COMPTIME({"axis": 0, "logarithm": true})}, "", {0}},
     {"layer_norm", {.kernel = "\"layer_norm\"", "x=@[5,37] weight=@[37] bias=@[37]"}, "cpu/f32 sim:sm_90a/bf16", {NO_ATOMICS}},
+    {"layer_norm of many rows, in one walk", {.kernel = "\"layer_norm\"", "x=@[301,37] weight=@[37] bias=@[37]"}, "cpu/f32 cpu/bf16",
+     {"\"split\":[\"b\"]", "!\"stored\"", NO_ATOMICS}},
     {"rms_norm", {.kernel = "\"rms_norm\"", "x=@[2,3,37] weight=@[37]"}, "", {0}},
     {"a product of elements", {.kernel = "\"reduce\"", "x=@[4,5]:data(1,2,0.5,3,1,2,0,1,3,2,0,1,0,2,3,-1,2,1,2,1)", .params = COMPTIME({"op": "prod"})}, "", {0}},
     {"a mean of all", {.kernel = "\"reduce\"", "x=@[4,9]", .params = COMPTIME({"op": "mean", "axis": "all"})}, "", {0}},
