@@ -15,9 +15,9 @@
     X(LOADER_WALK,      "loader-walk",      "The loader tests a mask's tiles and tells the team each step.")  \
     X(LOADER_COPY,      "loader-copy",      "The loader also brings gathered and paged operands.")            \
     X(OVERLAP,          "overlap",          "A step's wgmma runs on during the next step.")                   \
-    X(PERSISTENT,       "persistent",       "A cube stays on its multiprocessor for many grid points.")       \
+    X(PERSISTENT,       "persistent",       "A cube, or a CPU thread's tile, lasts for many grid points.")    \
     X(CP_ASYNC,         "cp-async",         "A dot's operands reach shared memory by cp.async.")              \
-    X(PREFETCH,         "prefetch",         "Loads reach registers a step before they are needed.")           \
+    X(PREFETCH,         "prefetch",         "Loads reach registers, or the CPU's caches, a step early.")      \
     X(REPACK,           "repack",           "A dot's operand is first copied into aligned rows.")             \
     X(BANDS,            "bands",            "Cubes take a product's grid in bands that fit the L2 cache.")    \
     X(STORE_PANELS,     "store-panels",     "A large or costly store is worked out a panel at a time.")       \

@@ -69,8 +69,10 @@ typedef struct {
     ck_map_plan maps[CK_MAX_MAPS];
 } ck_pass_plan;
 
-/* Runs the cubes from `first` up to `end`. The workspace is aligned to 64 bytes and holds anything. */
-typedef void ck_cpu_entry(const uint64_t *parameters, int64_t first, int64_t end, void *workspace);
+/* Runs the cubes from `first` up to `end`. The workspace is aligned to 64 bytes and holds anything if
+ * this is the thread's first call of the launch. Otherwise it is as the last call left it. */
+typedef void ck_cpu_entry(const uint64_t *parameters, int64_t first, int64_t end, void *workspace,
+                          bool starts_launch);
 
 typedef struct {
     uint64_t covered_tensors; /* bit n: a new binding.tensors[n] need not be zeroed */

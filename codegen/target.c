@@ -63,10 +63,12 @@ ck_target ck_target_without(const ck_target *target, uint32_t without)
 
 static uint32_t fast_paths_of_chip(const ck_target *target)
 {
-    uint32_t paths = PATH(WIDE_ACCESS) | PATH(PACKED_CODES) | PATH(TILE_SKIPPING) | PATH(WHOLE_TILES);
+    uint32_t paths =
+        PATH(WIDE_ACCESS) | PATH(PACKED_CODES) | PATH(TILE_SKIPPING) | PATH(WHOLE_TILES) | PATH(PREFETCH);
     if (target->family == CK_FAMILY_CPU)
-        return paths | PATH(BLOCKED_DOT) | PATH(TRANSPOSE) | PATH(GATHER) | PATH(STREAMING_STORE);
-    paths |= PATH(PREFETCH) | PATH(BANDS) | PATH(MASK_ONCE) | PATH(APPROXIMATE_MATH) | PATH(FUSED_SCALE) |
+        return paths | PATH(BLOCKED_DOT) | PATH(TRANSPOSE) | PATH(GATHER) | PATH(STREAMING_STORE) |
+               PATH(PERSISTENT);
+    paths |= PATH(BANDS) | PATH(MASK_ONCE) | PATH(APPROXIMATE_MATH) | PATH(FUSED_SCALE) |
              PATH(FAST_DIVISION) | PATH(NEAR_SHUFFLE);
     paths |= PATH(STORE_PANELS) | PATH(PACKED_ROWS) | PATH(PARTIAL_RESULTS) | PATH(TILE_BOUNDS);
     CK_EACH_INSTRUCTION (row, target)
@@ -99,7 +101,7 @@ uint32_t ck_target_fast_paths(const ck_target *target)
     uint32_t paths = fast_paths_of_chip(target) & ~target->without;
     if (!(paths & PATH(WGMMA)))
         paths &= ~(PATH(TMA_LOAD) | PATH(TMA_STORE) | PATH(OVERLAP));
-    if (!(paths & PATH(TMA_LOAD)))
+    if (!(paths & PATH(TMA_LOAD)) && target->family != CK_FAMILY_CPU)
         paths &= ~(PATH(LOADER_WALK) | PATH(PERSISTENT));
     if (!(paths & PATH(TMA_LOAD)) || !(paths & PATH(CP_ASYNC)))
         paths &= ~PATH(LOADER_COPY);

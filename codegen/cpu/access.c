@@ -494,6 +494,26 @@ ck_cpu_strided ck_cpu_find_corner(ck_cpu_nest *nest, const ck_node *node, ck_axe
     return (ck_cpu_strided){.address = address, .exists = to.row_exists};
 }
 
+const char *ck_cpu_all_exist(ck_cpu_nest *nest, const ck_node *node)
+{
+    access to;
+    describe(nest, node, &to);
+    const char *all = NULL;
+    for (const dimension *along = to.dimensions; along < to.dimensions + to.dimension_count; along++) {
+        if (!along->size)
+            continue;
+        const char *ends[] = {start_of(nest, along), start_of(nest, along)};
+        CK_EACH_AXIS (axis, axes_of(along)) {
+            int64_t step = 0;
+            step_of(along, axis, &step);
+            const char *last = CK_CPU_SPELL(nest, "(%s - 1)", nest->emitter->spans[axis].count);
+            ends[step > 0] = ck_cpu_plus(nest, ends[step > 0], ck_cpu_times(nest, last, number(nest, step)));
+        }
+        all = both(nest, all, CK_CPU_SPELL(nest, "%s >= 0 && %s < %s", ends[0], ends[1], along->size));
+    }
+    return all ? all : "true";
+}
+
 const char *ck_cpu_address_at(ck_cpu_nest *nest, const ck_node *node, const char *const *indices)
 {
     access to;
@@ -566,19 +586,18 @@ static bool may_stream(const ck_cpu_nest *nest, const ck_node *store)
     return true;
 }
 
-static const char *is_large(ck_cpu_nest *nest, const ck_tensor *tensor)
+const char *ck_cpu_is_large(ck_cpu_nest *nest, const ck_tensor *tensor, int least_bytes)
 {
     const char *bytes = number(nest, ck_dtypes[tensor->type].bytes);
     for (int at = 0; at < tensor->rank; at++)
         bytes = CK_CPU_SPELL(nest, "%s * (i64)%s", bytes,
                              ck_cpu_uniform(nest->emitter, tensor->dimensions[at].size));
-    return ck_cpu_let(nest, 0, "bool", "is_large",
-                      CK_CPU_SPELL(nest, "%s >= %d", bytes, LEAST_STREAMED_BYTES));
+    return ck_cpu_let(nest, 0, "bool", "is_large", CK_CPU_SPELL(nest, "%s >= %d", bytes, least_bytes));
 }
 
 const char *ck_cpu_is_streamed(ck_cpu_nest *nest, const ck_node *store)
 {
-    return may_stream(nest, store) ? is_large(nest, store->tensor) : NULL;
+    return may_stream(nest, store) ? ck_cpu_is_large(nest, store->tensor, LEAST_STREAMED_BYTES) : NULL;
 }
 
 static void store_window(ck_cpu_nest *nest, const ck_node *node, const access *to)
@@ -590,7 +609,7 @@ static void store_window(ck_cpu_nest *nest, const ck_node *node, const access *t
         value = CK_CPU_SPELL(nest, "CONVERT(u8, -%s)", value);
     const char *is_streamed = ck_cpu_is_streamed(nest, node);
     /* Short runs, such as a pixel's channels, end before the processor starts to fetch ahead by itself. */
-    if (nest->depth >= 3)
+    if (nest->depth >= 3 && !nest->emitter->fetching)
         ck_cpu_before(nest, nest->depth, "fetch_to_store(%s, %s);", found.address,
                       is_streamed ? is_streamed : "false");
     if (node->mask) {
@@ -614,7 +633,7 @@ void ck_cpu_write_store(ck_cpu_emitter *emitter, const ck_node *node)
         return;
     }
     ck_cpu_nest nest;
-    ck_cpu_nest_over(&nest, emitter, node, node->axes);
+    ck_cpu_nest_for(&nest, emitter, node, node->axes, node->operands[node->tensor->rank]);
     access to;
     find_row(&nest, node, ck_cpu_lane_axes(&nest), &to);
     if (node->op == CK_OP_STORE && has_adjacent_lanes(&nest, &to))

@@ -168,7 +168,7 @@ static void write_assignment(ck_cpu_emitter *emitter, const ck_cpu_tile *tile, c
         ck_cpu_assign_runs(emitter, tile, root, value, &runs);
     }
     ck_cpu_nest nest;
-    ck_cpu_nest_over(&nest, emitter, root, tile->axes);
+    ck_cpu_nest_for(&nest, emitter, root, tile->axes, value);
     nest.vector_start = runs.end;
     const char *target = ck_cpu_tile_vector(&nest, tile);
     const char *vector = ck_cpu_vector(&nest, value);
@@ -177,13 +177,13 @@ static void write_assignment(ck_cpu_emitter *emitter, const ck_cpu_tile *tile, c
                               ck_cpu_vector(&nest, mask), vector, target);
     }
     ck_cpu_before(&nest, nest.depth, "%s = %s;", target, vector);
+    if (value->op == CK_OP_LOAD && nest.depth > 1)
+        ck_cpu_before(&nest, nest.depth, "NO_MEMCPY;");
     ck_cpu_nest_end(&nest);
 }
 
-static void write_kept_value(ck_cpu_emitter *emitter, const ck_node *node, ck_cpu_tile *tile)
+static void write_value(ck_cpu_emitter *emitter, const ck_node *node, ck_cpu_tile *tile)
 {
-    if (tile->axes)
-        declare_tile(emitter, tile, node->name ? node->name : node->tensor ? node->tensor->name : "tile");
     int across = ck_cpu_transposed_axis(emitter->pass, &emitter->order, node);
     if (across != CK_CPU_NO_AXIS) {
         ck_cpu_write_transpose(emitter, node, across);
@@ -204,6 +204,27 @@ static void write_kept_value(ck_cpu_emitter *emitter, const ck_node *node, ck_cp
         tile->name = ck_cpu_scalar(&nest, node);
         ck_cpu_nest_end(&nest);
     }
+}
+
+/* NULL if it always is. */
+static const char *is_needed(ck_cpu_emitter *emitter, ck_cpu_tile *tile)
+{
+    if (!tile->reader_in_place)
+        return tile->lasts ? ck_cpu_is_another_tile(emitter, tile) : NULL;
+    tile->is_in_place = ck_cpu_test_in_place(emitter, tile->reader_in_place);
+    return ck_arena_format(emitter->arena, "!%s", tile->is_in_place);
+}
+
+static void write_kept_value(ck_cpu_emitter *emitter, const ck_node *node, ck_cpu_tile *tile)
+{
+    if (tile->axes)
+        declare_tile(emitter, tile, node->name ? node->name : node->tensor ? node->tensor->name : "tile");
+    const char *condition = is_needed(emitter, tile);
+    if (condition)
+        ck_open(&emitter->writer, "if (%s)", condition);
+    write_value(emitter, node, tile);
+    if (condition)
+        ck_close(&emitter->writer);
     if (!tile->axes)
         tile->name = ck_cpu_share(emitter, tile->type, node->name, tile->name);
 }
@@ -253,13 +274,17 @@ static void write_node(ck_cpu_emitter *emitter, const ck_node *node)
 static void write_block(ck_cpu_emitter *emitter, const ck_block *block)
 {
     const ck_node *part_last = NULL;
+    const ck_node *fetching = ck_cpu_fetching_node(emitter, block);
     ck_cpu_function caller;
     CK_EACH_NODE (node, block) {
         if (emitter->part_lasts && emitter->part_lasts[node->id]) {
             part_last = emitter->part_lasts[node->id];
             caller = ck_cpu_begin_part(emitter);
         }
+        if (node == fetching)
+            ck_cpu_start_fetching(emitter, node);
         write_node(emitter, node);
+        emitter->fetching = NULL;
         if (node == part_last)
             ck_cpu_end_part(emitter, &caller);
     }
@@ -285,24 +310,26 @@ static void write_cubes(ck_cpu_emitter *emitter)
 {
     const ck_pass *pass = emitter->pass;
     ck_writer *writer = &emitter->writer;
+    int grid[CK_MAX_AXES];
+    ck_cpu_order_grid(emitter, grid);
     const char *firsts[CK_MAX_AXES] = {0};
     const char *rest = "first";
     for (int at = pass->grid_count - 1; at >= 0; at--) {
-        const ck_axis *axis = &pass->axes[pass->grid[at]];
+        const ck_axis *axis = &pass->axes[grid[at]];
         const char *tiles = ck_arena_format(emitter->arena, "tiles_in(%s, %" PRId64 ")",
                                             ck_cpu_uniform(emitter, axis->extent), axis->tile);
-        firsts[at] = axis_name(emitter, pass->grid[at], "first");
+        firsts[at] = axis_name(emitter, grid[at], "first");
         ck_line(writer, "i64 %s = %s %% %s * %" PRId64 ";", firsts[at], rest, tiles, axis->tile);
         rest = ck_arena_format(emitter->arena, "%s / %s", rest, tiles);
     }
     ck_open(writer, "for (i64 cube = first; cube < end; cube++)");
     for (int at = 0; at < pass->grid_count; at++) {
-        const ck_axis *axis = &pass->axes[pass->grid[at]];
-        enter_tile(emitter, pass->grid[at], firsts[at], axis->extent, is_multiple(axis->extent, axis->tile));
+        const ck_axis *axis = &pass->axes[grid[at]];
+        enter_tile(emitter, grid[at], firsts[at], axis->extent, is_multiple(axis->extent, axis->tile));
     }
     write_block(emitter, &pass->body);
     for (int at = pass->grid_count - 1; at >= 0; at--) {
-        const ck_axis *axis = &pass->axes[pass->grid[at]];
+        const ck_axis *axis = &pass->axes[grid[at]];
         ck_line(writer, "%s += %" PRId64 ";", firsts[at], axis->tile);
         if (at > 0) {
             ck_line(writer, "if (%s < %s) continue;", firsts[at], ck_cpu_uniform(emitter, axis->extent));
@@ -320,12 +347,16 @@ static void write_entry(ck_cpu_emitter *emitter, ck_text *source)
     emitter->names = CK_NEW_ARRAY(emitter->arena, ck_cpu_names, emitter->pass->node_count);
     emitter->writer = (ck_writer){.arena = emitter->arena, .depth = 1};
     ck_cpu_plan_parts(emitter);
+    ck_cpu_forget_lasting_tiles(emitter);
     enter_whole_axes(emitter);
     write_cubes(emitter);
+    ck_text_add(source, ck_text_string(&emitter->slides));
     ck_cpu_write_parts(emitter, source);
-    ck_text_format(
-        source, "ENTRY void %s(const u64 *parameters, i64 first, i64 end, void *workspace)\n{\n%s%s}\n",
-        emitter->plan->entry, ck_text_string(&emitter->arguments), ck_text_string(&emitter->writer.text));
+    ck_text_format(source,
+                   "ENTRY void %s(const u64 *parameters, i64 first, i64 end, void *workspace, bool "
+                   "starts_launch)\n{\n%s%s}\n",
+                   emitter->plan->entry, ck_text_string(&emitter->arguments),
+                   ck_text_string(&emitter->writer.text));
     ck_text_release(&emitter->arguments);
     ck_writer_release(&emitter->writer);
 }
@@ -349,6 +380,10 @@ static void report_order(const ck_cpu_emitter *emitter, cJSON *report)
  * since another pass may add it too. */
 static void write_own_prelude(const ck_cpu_emitter *emitter, ck_text *prelude)
 {
+    if (emitter->has_fetches)
+        ck_text_format(prelude, "%s\n", ck_embedded_text("prelude/cpu_ahead.h"));
+    if (emitter->slides.length)
+        ck_text_format(prelude, "%s\n", ck_embedded_text("prelude/cpu_slides.h"));
     if (emitter->has_tables)
         ck_text_format(prelude, "%s\n", ck_embedded_text("prelude/cpu_tables.h"));
     if (emitter->has_runs || emitter->used_instructions)
@@ -391,6 +426,7 @@ static bool generate(ck_pass *pass, ck_generated *generated, ck_error *error)
     report_order(&emitter, generated->report);
     write_entry(&emitter, &generated->source);
     write_own_prelude(&emitter, &generated->prelude);
+    ck_text_release(&emitter.slides);
     generated->plan->shared_bytes += emitter.has_windows ? CK_CPU_WINDOW_SLACK_BYTES : 0;
     return true;
 }

@@ -43,6 +43,8 @@ typedef struct {
     ck_cpu_span spans[CK_MAX_AXES];
     ck_cpu_names *names; /* by node */
     int nest_count;
+    const char *fetching; /* a line for each vector of a nest over these axes; or NULL */
+    ck_axes fetching_axes;
     bool has_streams; /* some store may pass by the caches */
     cJSON *report;
 
@@ -53,6 +55,8 @@ typedef struct {
 
     bool has_windows;
     bool has_tables;
+    ck_text slides; /* their functions */
+    bool has_fetches;
     bool has_runs;
     uint32_t used_instructions; /* bit n is ck_dot_instructions[n] */
 } ck_cpu_emitter;
@@ -127,6 +131,10 @@ void ck_cpu_nest_write(const ck_cpu_nest *nest, int first, int last);
 void ck_cpu_nest_release(ck_cpu_nest *nest);
 /* Begins with all its loops, the innermost over vectors. */
 void ck_cpu_nest_over(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node *root, ck_axes axes);
+/* The same, for working the value out. If that reads many vectors which lack the next axis out, as a
+ * depthwise filter does its weights, that axis's loop goes innermost so that they stay in registers. */
+void ck_cpu_nest_for(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node *root, ck_axes axes,
+                     const ck_node *value);
 
 int ck_cpu_level(const ck_cpu_nest *nest, ck_axes axes);
 /* The vector axis as a set. */
@@ -213,14 +221,40 @@ ck_cpu_strided ck_cpu_find_corner(ck_cpu_nest *nest, const ck_node *node, ck_axe
 /* Of a LOAD, a STORE or a SHUFFLE whose indices all rise evenly along the axis. */
 const char *ck_cpu_stride_along(ck_cpu_nest *nest, const ck_node *node, int axis);
 
+/* Whether no element of a LOAD whose indices all rise evenly lies outside. For a nest with no loops. */
+const char *ck_cpu_all_exist(ck_cpu_nest *nest, const ck_node *node);
+
 /* Of a tensor's element, with no test of its bounds. Each dimension must be one piece. */
 const char *ck_cpu_address_at(ck_cpu_nest *nest, const ck_node *node, const char *const *indices);
+const char *ck_cpu_is_large(ck_cpu_nest *nest, const ck_tensor *tensor, int least_bytes);
 /* Whether a STORE passes by the caches; NULL if it never does. */
 const char *ck_cpu_is_streamed(ck_cpu_nest *nest, const ck_node *store);
 
-/* ---- ahead.c. Declares a `lines_ahead` for the dot to fetch, and gives its name. */
+/* ---- ahead.c */
 
+/* Declares a `lines_ahead` for the dot to fetch, and gives its name. */
 const char *ck_cpu_list_lines_ahead(ck_cpu_nest *nest, const ck_node *dot);
+
+typedef struct {
+    const char *name;
+    const char *fetches; /* for each vector */
+} ck_cpu_fetcher;
+
+/* Declares a `fetcher` for the node's loops, which take a vector at a time along these axes. */
+ck_cpu_fetcher ck_cpu_declare_fetcher(ck_cpu_nest *nest, const ck_node *node, ck_axes axes);
+/* The node of the block whose loops should fetch, or NULL. */
+const ck_node *ck_cpu_fetching_node(const ck_cpu_emitter *emitter, const ck_block *block);
+/* Sets `fetching` for that node, which is written next. */
+void ck_cpu_start_fetching(ck_cpu_emitter *emitter, const ck_node *node);
+
+/* ---- lasting.c */
+
+/* Lists the grid's axes in the order that keeps a lasting tile longest, the slowest first. */
+void ck_cpu_order_grid(const ck_cpu_emitter *emitter, int *grid);
+/* At the start of the entry. */
+void ck_cpu_forget_lasting_tiles(ck_cpu_emitter *emitter);
+/* A condition: whether the tile must be made now. */
+const char *ck_cpu_is_another_tile(ck_cpu_emitter *emitter, const ck_cpu_tile *tile);
 
 /* ---- transposes.c */
 
@@ -229,10 +263,19 @@ int ck_cpu_list_outwards(const ck_node *access, ck_axes among, int first, int *a
 /* A LOAD or a STORE whose tensor is contiguous along `across`, and whose tile is not. */
 void ck_cpu_write_transpose(ck_cpu_emitter *emitter, const ck_node *node, int across);
 
-/* ---- tables.c. Writes a blocked product whose rows or steps have several axes; false for any other. */
+/* ---- tables.c */
 
+/* Declares whether the product can read its left operand's current tile where it lies, and gives that name.
+ */
+const char *ck_cpu_test_in_place(ck_cpu_emitter *emitter, const ck_cpu_product *product);
+/* Writes a blocked product whose rows or steps have several axes; false for any other. */
 bool ck_cpu_write_by_tables(ck_cpu_emitter *emitter, const ck_node *node, const ck_cpu_product *product,
                             const ck_cpu_tile *result);
+
+/* ---- slides.c */
+
+void ck_cpu_write_slides(ck_cpu_emitter *emitter, const ck_node *node, const ck_cpu_product *product,
+                         const ck_cpu_tile *result);
 
 /* ---- runs.c. Set the axis, add each value that will be written, and write where the runs end. */
 

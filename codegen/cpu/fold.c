@@ -269,6 +269,10 @@ void ck_cpu_write_product(ck_cpu_emitter *emitter, const ck_node *node)
     const ck_cpu_tile *b = ck_cpu_tile_of(&emitter->storage, product.b);
     const ck_cpu_tile *c =
         accumulates ? emitter->storage.of_variable[node->variable->id] : emitter->storage.of_node[node->id];
+    if (product.form == CK_CPU_SLIDING) {
+        ck_cpu_write_slides(emitter, node, &product, c);
+        return;
+    }
     if (product.form != CK_CPU_BLOCKED) {
         if (product.form == CK_CPU_THIN_ALONG_COLUMNS && !accumulates)
             fill_with_identity(emitter, c, CK_OP_ADD);

@@ -4,6 +4,11 @@
 #include "codegen/cpu/emit.h"
 #include "codegen/emit/scalar.h"
 
+enum {
+    FEWEST_STEADY_VECTORS = 6, /* that repay a walk across memory */
+    FEWEST_REUSES = 4,
+};
+
 const char *ck_cpu_argument(ck_cpu_emitter *emitter, int word, const char *hint, const char *declaration,
                             const char *conversion)
 {
@@ -65,6 +70,37 @@ void ck_cpu_nest_over(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node 
 {
     ck_cpu_nest_begin(nest, emitter, root, ck_cpu_innermost(&emitter->order, axes));
     ck_cpu_nest_loop(nest, axes);
+}
+
+/* The vectors that the value reads, and that stay the same along the axis. */
+static int count_steady_vectors(const ck_cpu_nest *nest, const ck_node *value, int axis, bool *is_seen)
+{
+    if (is_seen[value->id] || !(value->axes & ck_cpu_lane_axes(nest)))
+        return 0;
+    is_seen[value->id] = true;
+    if (!(value->axes & ck_axis_bit(axis)))
+        return ck_is_float(value->type);
+    if (value != nest->root && ck_cpu_tile_of(&nest->emitter->storage, value))
+        return 0;
+    int count = 0;
+    for (int at = 0; at < value->operand_count; at++)
+        count += count_steady_vectors(nest, value->operands[at], axis, is_seen);
+    return count;
+}
+
+void ck_cpu_nest_for(ck_cpu_nest *nest, ck_cpu_emitter *emitter, const ck_node *root, ck_axes axes,
+                     const ck_node *value)
+{
+    ck_cpu_nest_begin(nest, emitter, root, ck_cpu_innermost(&emitter->order, axes));
+    int last = ck_cpu_innermost(&emitter->order, axes & ~ck_cpu_lane_axes(nest));
+    CK_AUTO(ck_arena) scratch = {0};
+    bool goes_inside =
+        last != CK_CPU_NO_AXIS && ck_cpu_places(emitter->pass, last) >= FEWEST_REUSES &&
+        count_steady_vectors(nest, value, last, CK_NEW_ARRAY(&scratch, bool, emitter->pass->node_count)) >=
+            FEWEST_STEADY_VECTORS;
+    ck_axes inside = goes_inside ? ck_axis_bit(last) : 0;
+    ck_cpu_nest_loop(nest, axes & ~inside);
+    ck_cpu_nest_loop(nest, inside);
 }
 
 void ck_cpu_nest_loop_in_strips(ck_cpu_nest *nest, ck_axes axes)
@@ -161,6 +197,11 @@ void ck_cpu_nest_end(ck_cpu_nest *nest)
 {
     ck_writer *writer = &nest->emitter->writer;
     int plain_levels = nest->strip_lanes_left ? nest->strip_level : nest->depth;
+    ck_axes looped = 0;
+    for (int at = 0; at < nest->depth; at++)
+        looped |= ck_axis_bit(nest->axes[at]);
+    if (nest->emitter->fetching && looped == nest->emitter->fetching_axes)
+        ck_cpu_before(nest, nest->depth, "%s", nest->emitter->fetching);
     write_lines(writer, &nest->before[0]);
     open_levels(nest, 0, plain_levels);
     if (nest->strip_lanes_left) {

@@ -144,7 +144,7 @@ static double own_cycles(const ck_pass *pass, const ck_cpu_order *order, const c
         if (product.form == CK_CPU_THIN_ALONG_STEPS &&
             ck_cpu_elements(pass, axes & ~product.b->axes) <= CK_CPU_FEW_ROWS)
             return vectors + TOTAL_CYCLES * ck_cpu_elements(pass, axes & ~node->over);
-        if (product.form == CK_CPU_THIN_ALONG_COLUMNS)
+        if (product.form == CK_CPU_THIN_ALONG_COLUMNS || product.form == CK_CPU_SLIDING)
             return vectors;
         if (!product.why_not && product.form == CK_CPU_BLOCKED) {
             bool is_turned = product.instruction && axis == product.step;

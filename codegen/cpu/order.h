@@ -28,6 +28,7 @@ typedef enum {
     CK_CPU_BLOCKED,          /* see prelude/cpu_dot.h */
     CK_CPU_THIN_ALONG_STEPS, /* see thin.c; a may have no row */
     CK_CPU_THIN_ALONG_COLUMNS,
+    CK_CPU_SLIDING, /* see slides.c; a has the columns too */
 } ck_cpu_form;
 
 /* A DOT or ACCUMULATE as c[row, column] += a[row, step] * b[step, column], in loops over its other axes. */

@@ -1,6 +1,7 @@
 /* Decides how a dot is multiplied under an order of the axes. */
 #include "codegen/cpu/fields.h"
 #include "codegen/cpu/order.h"
+#include "codegen/cpu/windows.h"
 #include "codegen/passes/passes.h"
 #include "codegen/passes/range.h"
 
@@ -82,6 +83,9 @@ ck_cpu_product ck_cpu_product_of(const ck_pass *pass, const ck_cpu_order *order,
     if (type != CK_F32 && type != CK_F64 && type != CK_I32)
         return (ck_cpu_product){.why_not = "it sums in none of f32, f64 and i32"};
     ck_cpu_product product;
+    if (ck_cpu_find_sliding(pass, node, &product) &&
+        ck_cpu_innermost(order, ck_cpu_loop_axes(node)) == product.column)
+        return product;
     if (!is_better_packed(pass, node) && find_along_steps(pass, order, node, &product))
         return product;
     product = (ck_cpu_product){.column = ck_cpu_innermost(order, ck_cpu_target_axes(node))};

@@ -12,6 +12,7 @@ enum {
     MOST_FUSED_CYCLES = 600, /* a longer loop gains nothing more by fusing, and is slow to compile */
     TILE_ALIGNMENT = 64,
     FEWEST_SORTED_KEYS = 32,
+    MOST_LASTING_BYTES = 1 << 20, /* more would not stay in a core's caches */
     /* A right operand within both of these stays in the first cache however it lies. */
     WIDEST_PLAIN_OPERAND = 64,
     LARGEST_PLAIN_OPERAND = 8192,
@@ -26,8 +27,9 @@ typedef struct {
     bool is_kept;
     bool is_read_out_of_order; /* by a dot, a shuffle or a transpose */
     bool is_right_operand;
-    bool is_read_by_tables;
+    bool is_tabled; /* an operand or the sums of a product by tables */
     bool is_read_in_place;
+    const ck_cpu_product *reader_in_place;
     int cycles; /* for one vector, with its operands that are not kept */
     int last_use;
 } value_facts;
@@ -35,10 +37,12 @@ typedef struct {
 typedef struct {
     const ck_pass *pass;
     const ck_cpu_order *order;
-    const ck_node **nodes; /* in program order */
+    const ck_node **nodes;        /* in program order */
+    const ck_node **declarations; /* by variable */
     int node_count;
     int position_count;
     value_facts *facts;
+    const ck_axes *followed;
     ck_cpu_tile *placed;
     ck_cpu_storage *storage;
 } planner;
@@ -72,6 +76,8 @@ static void number_block(planner *plan, const ck_block *block)
 {
     CK_EACH_NODE (node, block) {
         plan->nodes[plan->node_count++] = node;
+        if (node->op == CK_OP_DECLARE)
+            plan->declarations[node->variable->id] = node;
         facts_of(plan, node)->position = plan->position_count++;
         number_block(plan, &node->body);
         number_block(plan, &node->otherwise);
@@ -143,6 +149,11 @@ static void note_needs(const planner *plan, const ck_node *node)
     if (!ck_is_dot(node))
         return;
     ck_cpu_product product = ck_cpu_product_of(plan->pass, plan->order, node);
+    if (product.form == CK_CPU_SLIDING) {
+        need_in_memory(plan, product.b);
+        facts_of(plan, node)->is_tabled = facts_of(plan, product.b)->is_tabled = true;
+        return;
+    }
     if (product.form != CK_CPU_BLOCKED) {
         note_thin_needs(plan, node, &product);
         return;
@@ -151,12 +162,19 @@ static void note_needs(const planner *plan, const ck_node *node)
     facts_of(plan, product.b)->is_right_operand |=
         ck_cpu_innermost(plan->order, product.b->axes) == product.column;
     bool is_window = ck_cpu_reads_a_window(plan->pass, node, &product);
-    facts_of(plan, is_window ? ck_cpu_shuffled_value(plan->pass, product.a) : product.a)->is_read_by_tables =
-        ck_axes_count(product.a->axes) > 2;
+    if (ck_axes_count(product.a->axes) > 2) {
+        facts_of(plan, is_window ? ck_cpu_shuffled_value(plan->pass, product.a) : product.a)->is_tabled =
+            true;
+        facts_of(plan, product.b)->is_tabled = true;
+        facts_of(plan, node->variable ? plan->declarations[node->variable->id] : node)->is_tabled = true;
+    }
     if (can_read_in_place(plan->pass, &product) || is_window)
         facts_of(plan, product.a)->is_read_in_place = true;
     else
         need_in_memory(plan, product.a);
+    if (ck_cpu_may_read_a_box(plan->pass, node, &product))
+        facts_of(plan, product.a)->reader_in_place =
+            ck_arena_copy(plan->pass->arena, &product, sizeof product);
 }
 
 static bool is_read_many_times(const ck_pass *pass, const ck_node *value, const ck_node *reader)
@@ -243,14 +261,16 @@ static void find_last_uses(const planner *plan)
     }
 }
 
-static bool lay_out(const planner *plan, ck_cpu_tile *tile, bool may_have_panels, bool is_staggered)
+static bool lay_out(const planner *plan, ck_cpu_tile *tile, bool may_have_panels, bool is_tabled)
 {
     if (ck_tile_elements(plan->pass, tile->axes) > CK_CPU_WORKSPACE_LIMIT)
         return false;
     tile->inner_axis = ck_cpu_innermost(plan->order, tile->axes);
     int64_t columns = ck_cpu_places(plan->pass, tile->inner_axis);
     bool is_large = ck_cpu_elements(plan->pass, tile->axes) > LARGEST_PLAIN_OPERAND;
-    bool has_panels = may_have_panels && columns > (is_large ? CK_CPU_PANEL_COLUMNS : WIDEST_PLAIN_OPERAND);
+    bool has_panels =
+        may_have_panels && columns > (is_large || is_tabled ? CK_CPU_PANEL_COLUMNS : WIDEST_PLAIN_OPERAND);
+    bool is_staggered = is_tabled && !may_have_panels;
     int64_t elements = has_panels ? CK_CPU_PANEL_COLUMNS : ck_round_up(columns, CK_CPU_ROW_MULTIPLE);
     tile->strides[tile->inner_axis] = 1;
     for (ck_axes left = tile->axes & ~ck_axis_bit(tile->inner_axis); left;) {
@@ -300,6 +320,33 @@ static void add_room_to_sort(const planner *plan, ck_cpu_tile *tile, int axis)
     tile->bytes += keys * ck_dtypes[CK_U64].bytes;
 }
 
+/* Only what is costly to make, since no other tile can share a lasting one's memory. */
+static bool should_last(const planner *plan, const ck_node *node, const ck_cpu_tile *tile)
+{
+    const ck_pass *pass = plan->pass;
+    bool is_costly = facts_of(plan, node)->is_right_operand ||
+                     (node->op == CK_OP_LOAD && !ck_cpu_is_contiguous(node, tile->inner_axis));
+    ck_axes grid = 0;
+    for (int at = 0; at < pass->grid_count; at++)
+        grid |= ck_axis_bit(pass->grid[at]);
+    int64_t bytes = tile->bytes;
+    for (const ck_cpu_tile *other = plan->storage->lasting; other; other = other->next)
+        bytes += other->bytes;
+    return is_costly && grid & ~plan->followed[node->id] && bytes <= MOST_LASTING_BYTES &&
+           !tile->reader_in_place && ck_target_allows(pass->target, CK_FAST_PERSISTENT);
+}
+
+/* After all the others, each with its key. */
+static bool place_lasting_tiles(ck_cpu_storage *storage)
+{
+    for (ck_cpu_tile *tile = storage->lasting; tile; tile = tile->next) {
+        int key_bytes = (1 + 2 * ck_axes_count(tile->followed)) * ck_dtypes[CK_I64].bytes;
+        tile->offset_bytes = storage->workspace_bytes;
+        storage->workspace_bytes += tile->bytes + ck_round_up(key_bytes, TILE_ALIGNMENT);
+    }
+    return storage->workspace_bytes <= CK_CPU_WORKSPACE_LIMIT;
+}
+
 static bool add_tile(planner *plan, const ck_node *node)
 {
     const value_facts *facts = facts_of(plan, node);
@@ -318,11 +365,19 @@ static bool add_tile(planner *plan, const ck_node *node)
         return true;
     bool is_elementwise = ck_op_is_map(node->op) || node->op == CK_OP_LOAD;
     bool is_private = is_elementwise && facts->readers == 1;
-    if (!lay_out(plan, tile, is_private && facts->is_right_operand, is_private && facts->is_read_by_tables))
+    if (!lay_out(plan, tile, is_private && facts->is_right_operand, facts->is_tabled))
         return false;
     if (node->op == CK_OP_SORT)
         add_room_to_sort(plan, tile, node->axis);
-    place(plan, tile);
+    tile->reader_in_place = is_private ? facts->reader_in_place : NULL;
+    tile->lasts = is_elementwise && should_last(plan, node, tile);
+    if (tile->lasts) {
+        tile->followed = plan->followed[node->id];
+        tile->next = plan->storage->lasting;
+        plan->storage->lasting = tile;
+    } else {
+        place(plan, tile);
+    }
     return plan->storage->workspace_bytes <= CK_CPU_WORKSPACE_LIMIT;
 }
 
@@ -373,20 +428,23 @@ bool ck_cpu_storage_plan(const ck_pass *pass, const ck_cpu_order *order, ck_cpu_
     planner plan = {.pass = pass,
                     .order = order,
                     .nodes = CK_NEW_ARRAY(pass->arena, const ck_node *, pass->node_count),
+                    .declarations = CK_NEW_ARRAY(pass->arena, const ck_node *, pass->variable_count),
                     .position_count = 1,
                     .facts = CK_NEW_ARRAY(pass->arena, value_facts, pass->node_count),
+                    .followed = ck_cpu_find_followed_axes(pass),
                     .storage = storage};
     number_block(&plan, &pass->body);
     find_repeats(&plan);
     keep_costly_repeats(&plan);
     find_last_uses(&plan);
-    for (int at = 0; at < plan.node_count; at++) {
+    bool fits = true;
+    for (int at = 0; fits && at < plan.node_count; at++) {
         const ck_node *node = plan.nodes[at];
-        if ((needs_tile(&plan, node) && !add_tile(&plan, node)) ||
-            (ck_is_dot(node) && !add_words(&plan, node))) {
-            find_largest(&plan, largest);
-            return false;
-        }
+        fits = (!needs_tile(&plan, node) || add_tile(&plan, node)) &&
+               (!ck_is_dot(node) || add_words(&plan, node));
     }
-    return true;
+    fits = fits && place_lasting_tiles(storage);
+    if (!fits)
+        find_largest(&plan, largest);
+    return fits;
 }

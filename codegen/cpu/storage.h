@@ -22,6 +22,12 @@ typedef struct ck_cpu_tile {
     int64_t panel_stride;
     int64_t spare_start; /* a SORT's tile has room to work in, from this element on */
 
+    bool lasts;       /* from cube to cube; see lasting.c */
+    ck_axes followed; /* by one that does */
+    /* A product that reads this LOAD where it lies, whenever the named condition holds; or NULL. */
+    const ck_cpu_product *reader_in_place;
+    const char *is_in_place;
+
     int64_t offset_bytes;
     int64_t bytes;
     int first_position; /* tiles whose lives do not meet may share memory */
@@ -33,12 +39,17 @@ typedef struct {
     ck_cpu_tile **of_node;     /* NULL for a value that is not kept */
     ck_cpu_tile **of_variable; /* never NULL for one that is declared */
     ck_cpu_tile **words_of;    /* by node: where a blocked product packs its operands for an instruction */
+    ck_cpu_tile *lasting;      /* a list */
     int64_t workspace_bytes;
 } ck_cpu_storage;
 
 /* False when the tiles need more than the limit; `largest` then has those to blame. */
 bool ck_cpu_storage_plan(const ck_pass *pass, const ck_cpu_order *order, ck_cpu_storage *storage,
                          ck_largest_buffers *largest);
+
+/* By node: the axes whose tiles a value depends on. All of them, if it depends on anything else that changes
+ * during a launch. It is in lasting.c. */
+ck_axes *ck_cpu_find_followed_axes(const ck_pass *pass);
 
 /* Where a value can be read from: its own tile, or its variable's. NULL if it must be worked out. */
 ck_cpu_tile *ck_cpu_tile_of(const ck_cpu_storage *storage, const ck_node *node);

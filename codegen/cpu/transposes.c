@@ -48,8 +48,8 @@ int ck_cpu_list_outwards(const ck_node *access, ck_axes among, int first, int *a
     return count;
 }
 
-/* The places that are adjacent in a tensor with no gaps: an axis that spans its dimension leads on to the
- * next. */
+/* The places that are adjacent in a tensor with no gaps: a short axis is taken to span its dimension, and
+ * leads on to the next. */
 static int64_t likely_run(const ck_pass *pass, const ck_node *access, int inner, int across)
 {
     int axes[CK_MAX_AXES];
@@ -57,7 +57,7 @@ static int64_t likely_run(const ck_pass *pass, const ck_node *access, int inner,
     int64_t run = 1;
     for (int at = 0; at < count && axes[at] != inner && run < SHORTEST_SIDE; at++) {
         run *= ck_cpu_places(pass, axes[at]);
-        if (pass->axes[axes[at]].role != CK_AXIS_WHOLE || run == 1)
+        if (run == 1)
             break;
     }
     return run;

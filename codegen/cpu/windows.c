@@ -7,10 +7,11 @@
 enum {
     LARGEST_HALO_PERCENT = 99,
     MOST_UNROLLED_TAPS = 25,
+    LONGEST_CHAIN = 5,
     MOST_NODES_TO_UNROLL = 2000,
     DEEPEST_LOAD = 6,
-    FEWEST_LANES = 8,
     EVERY_OTHER_CYCLES = 3,
+    ROW_END_CYCLES = 4, /* each tap's share of the masks at both ends of a row that the lanes run along */
     LANE_BY_LANE_CYCLES = 32,
 };
 
@@ -61,18 +62,6 @@ static const ck_node *sliding_load(const ck_node *value, ck_axes taps, int depth
     return NULL;
 }
 
-/* As in a picture whose channels come last: a whole vector then either exists or does not. */
-static bool has_lanes_beside_its_taps(const ck_pass *pass, const ck_node *load, ck_axes taps)
-{
-    CK_EACH_AXIS (axis, load->axes) {
-        int dimension = ck_contiguous_dimension(load, axis);
-        if (dimension >= 0 && !(load->operands[dimension]->axes & taps) &&
-            ck_cpu_places(pass, axis) >= FEWEST_LANES)
-            return true;
-    }
-    return false;
-}
-
 /* One tap's copy of a value. */
 typedef struct {
     ck_builder builder;
@@ -98,22 +87,37 @@ static ck_node *at_tap(unroller *self, ck_node *value)
     return *copy = made;
 }
 
-/* The terms of so many taps, added in pairs so that few additions wait for each other. */
-static ck_node *add_taps(unroller *self, ck_node *term, int64_t first, int64_t count)
+static ck_node *product_at_tap(unroller *self, ck_node *product, int64_t tap)
 {
     ck_pass *pass = self->builder.pass;
-    if (count > 1) {
-        ck_node *earlier = add_taps(self, term, first, count / 2);
-        return ck_build(&self->builder, CK_OP_ADD, term->type, earlier,
-                        add_taps(self, term, first + count / 2, count - count / 2));
-    }
     CK_AUTO(ck_arena) scratch = {0};
     self->copies = CK_NEW_ARRAY(&scratch, ck_node *, pass->node_count);
     CK_EACH_AXIS (axis, self->taps) {
-        self->places[axis] = first % pass->axes[axis].tile;
-        first /= pass->axes[axis].tile;
+        self->places[axis] = tap % pass->axes[axis].tile;
+        tap /= pass->axes[axis].tile;
     }
-    return at_tap(self, term);
+    return at_tap(self, product);
+}
+
+/* The terms of so many taps, in short chains so that few additions wait for each other. Each starts from 0.0,
+ * which shows when every term is -0.0. A processor with none of the features may have no fused instruction.
+ */
+static ck_node *add_taps(unroller *self, ck_node *product, int64_t first, int64_t count)
+{
+    ck_builder *builder = &self->builder;
+    if (count > LONGEST_CHAIN) {
+        ck_node *earlier = add_taps(self, product, first, count / 2);
+        return ck_build(builder, CK_OP_ADD, CK_F32, earlier,
+                        add_taps(self, product, first + count / 2, count - count / 2));
+    }
+    ck_node *sum = ck_constant_integer(builder->pass, CK_F32, 0);
+    for (int64_t tap = first; tap < first + count; tap++) {
+        ck_node *term = product_at_tap(self, product, tap);
+        sum = builder->pass->target->features
+                  ? ck_build(builder, CK_OP_FMA, CK_F32, term->operands[0], term->operands[1], sum)
+                  : ck_build(builder, CK_OP_ADD, CK_F32, sum, term);
+    }
+    return sum;
 }
 
 /* Makes the dot a sum of one term for each tap. That is elementwise, so it runs in its reader's loop. */
@@ -121,10 +125,7 @@ static void unroll(ck_pass *pass, ck_node *dot, ck_axes taps)
 {
     ck_node *sum = ck_dot_to_sum(pass, dot);
     unroller self = {.builder = ck_builder_before(pass, sum), .taps = taps};
-    ck_node *total = add_taps(&self, sum->operands[0], 0, ck_tile_elements(pass, taps));
-    /* A sum starts from 0.0, which shows when every term is -0.0. */
-    sum->operands[0] =
-        ck_build(&self.builder, CK_OP_ADD, total->type, total, ck_constant_integer(pass, total->type, 0));
+    sum->operands[0] = add_taps(&self, sum->operands[0], 0, ck_tile_elements(pass, taps));
     sum->over &= ~taps;
 }
 
@@ -143,12 +144,12 @@ static bool rewrite_filter(ck_pass *pass, ck_node *dot, cJSON *report)
     ck_axes taps = taps_of(pass, dot);
     int side = !sliding_load(dot->operands[0], taps, DEEPEST_LOAD);
     const ck_node *load = sliding_load(dot->operands[side], taps, DEEPEST_LOAD);
-    if (!load)
+    if (!load || ck_cpu_find_sliding(pass, dot, &(ck_cpu_product){0}))
         return false;
     bool has_one_filter =
         ck_cpu_elements(pass, dot->operands[1 - side]->axes & ~load->axes & ~dot->over) == 1;
     bool unrolls = has_one_filter && can_unroll(pass, dot, taps);
-    if (!(unrolls && has_lanes_beside_its_taps(pass, load, taps)) && put_over_halos(pass, dot, side))
+    if (put_over_halos(pass, dot, side))
         ck_report_note(report, "instructions", "windows of a halo of %s", load->tensor->name);
     if (unrolls) {
         unroll(pass, dot, taps);
@@ -247,6 +248,8 @@ double ck_cpu_cycles_for_windows(const ck_pass *pass, const ck_cpu_order *order,
         }
         int64_t vectors_in_a_row = ck_divide_up(ck_cpu_places(pass, axis), CK_CPU_ROW_MULTIPLE);
         cycles += each * ck_cpu_elements(pass, window->axes & ~ck_axis_bit(axis)) * (double)vectors_in_a_row;
+        if (!ck_is_dot(node) && !(ck_cpu_shuffled_value(pass, window)->axes & ck_axis_bit(axis)))
+            cycles += ROW_END_CYCLES * ck_cpu_elements(pass, window->axes & ~ck_axis_bit(axis));
     }
     return cycles;
 }

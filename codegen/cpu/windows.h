@@ -28,5 +28,13 @@ const ck_node *ck_cpu_shuffled_value(const ck_pass *pass, const ck_node *shuffle
 /* Whether a dot finds its left operand's elements by tables of offsets into a halo. */
 bool ck_cpu_reads_a_window(const ck_pass *pass, const ck_node *dot, const ck_cpu_product *product);
 
+/* Whether such tables can also lead into the tensor of a left operand that is a LOAD. It is in tables.c. */
+bool ck_cpu_may_read_a_box(const ck_pass *pass, const ck_node *dot, const ck_cpu_product *product);
+
+/* Whether the dot can slide, if its columns come innermost. This and the next are in slides.c. */
+bool ck_cpu_find_sliding(const ck_pass *pass, const ck_node *dot, ck_cpu_product *product);
+/* The LOAD that a sliding product reads in place of its left operand; NULL if it could not. */
+const ck_node *ck_cpu_sliding_load(const ck_node *operand);
+
 /* Rough cycles for the node's loads from the windows among its operands. */
 double ck_cpu_cycles_for_windows(const ck_pass *pass, const ck_cpu_order *order, const ck_node *node);

@@ -92,9 +92,11 @@ static void slab_release(ck_device *device, ck_slab *slab)
 }
 
 /* The parameters are the target, the source (0 for zeros) and the bytes. */
-static void move_cubes(const uint64_t *parameters, int64_t first, int64_t end, void *workspace)
+static void move_cubes(const uint64_t *parameters, int64_t first, int64_t end, void *workspace,
+                       bool starts_launch)
 {
     (void)workspace;
+    (void)starts_launch;
     uint64_t offset = (uint64_t)first * MOVE_CUBE_BYTES;
     size_t bytes = (size_t)ck_min(end * MOVE_CUBE_BYTES, (int64_t)parameters[2]) - offset;
     if (parameters[1])

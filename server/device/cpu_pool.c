@@ -41,6 +41,7 @@ typedef struct {
     pthread_t thread;
     void *workspace;
     size_t workspace_bytes;
+    uint64_t last_job; /* the number of the last that it had a chunk of */
 } member;
 
 struct ck_cpu_pool { // NOLINT(clang-analyzer-optin.performance.Padding): writers keep to their own lines
@@ -49,6 +50,7 @@ struct ck_cpu_pool { // NOLINT(clang-analyzer-optin.performance.Padding): writer
     atomic_int share_count;
     atomic_bool is_stopping;
     ck_cpu_job job;
+    uint64_t job_number;
 
     alignas(LINE_BYTES) _Atomic int64_t unfinished_cubes;
     atomic_uint is_caller_asleep;
@@ -93,7 +95,7 @@ static void wake(atomic_uint *word, int count)
 }
 
 /* Gives the number of cubes that it ran. */
-static int64_t drain(const member *self, share *from)
+static int64_t drain(member *self, share *from)
 {
     const ck_cpu_job *job = &self->pool->job;
     int64_t done = 0;
@@ -101,7 +103,9 @@ static int64_t drain(const member *self, share *from)
         int64_t count = ck_min(left, ck_max(from->least_chunk, left / CHUNKS_A_SHARE));
         if (atomic_compare_exchange_weak(&from->left, &left, left - count)) {
             int64_t first = from->end - left;
-            job->entry(job->parameters, first, first + count, self->workspace);
+            job->entry(job->parameters, first, first + count, self->workspace,
+                       self->last_job != self->pool->job_number);
+            self->last_job = self->pool->job_number;
             done += count;
             left = from->left;
         }
@@ -109,7 +113,7 @@ static int64_t drain(const member *self, share *from)
     return done;
 }
 
-static void work(const member *self)
+static void work(member *self)
 {
     ck_cpu_pool *pool = self->pool;
     int count = pool->share_count;
@@ -143,7 +147,7 @@ static void await_job(ck_cpu_pool *pool, unsigned seen)
 
 static void *serve(void *argument)
 {
-    const member *self = argument;
+    member *self = argument;
     ck_cpu_pool *pool = self->pool;
     for (unsigned seen = pool->generation; !pool->is_stopping; seen = pool->generation) {
         work(self);
@@ -246,6 +250,7 @@ static int choose_threads(ck_cpu_pool *pool, const ck_cpu_job *job)
 static void deal(ck_cpu_pool *pool, const ck_cpu_job *job, int threads)
 {
     pool->job = *job;
+    pool->job_number++;
     atomic_store_explicit(&pool->unfinished_cubes, job->cubes, memory_order_relaxed);
     atomic_store_explicit(&pool->share_count, threads, memory_order_relaxed);
     int64_t least_chunk = ck_divide_up(LEAST_CHUNK_CYCLES, ck_max(1, job->cycles / job->cubes));
@@ -296,7 +301,7 @@ bool ck_cpu_pool_run(ck_cpu_pool *pool, const ck_cpu_job *job, ck_error *error)
             return false;
     }
     if (threads <= 1) {
-        job->entry(job->parameters, 0, job->cubes, pool->members[0].workspace);
+        job->entry(job->parameters, 0, job->cubes, pool->members[0].workspace, true);
         return true;
     }
     deal(pool, job, threads);

@@ -25,11 +25,15 @@ static atomic_int visits[MOST_CUBES];
 static atomic_int faults;
 static atomic_int chunks_elsewhere;
 static pthread_t caller;
+static int64_t launch_number = INT64_C(0x5eed) << 32;
 
-/* A workspace that another thread also has would not keep its mark. */
-static void visit(const uint64_t *parameters, int64_t first, int64_t end, void *workspace)
+/* A workspace that another thread also has would not keep its mark. A call that does not start the launch
+ * finds the launch's number there, and one that does finds none of this launch. */
+static void visit(const uint64_t *parameters, int64_t first, int64_t end, void *workspace, bool starts_launch)
 {
     volatile int64_t *mark = (int64_t *)workspace + parameters[0] / sizeof *mark - 1;
+    faults += starts_launch ? *(int64_t *)workspace == launch_number : *(int64_t *)workspace != launch_number;
+    *(int64_t *)workspace = launch_number;
     *mark = first;
     for (int64_t cube = first; cube < end; cube++)
         visits[cube]++;
@@ -42,6 +46,7 @@ static void run_each(ck_cpu_pool *pool, ck_cpu_entry *entry, int cubes, int64_t 
 {
     ck_error error;
     caller = pthread_self();
+    launch_number++;
     assert_true(ck_cpu_pool_run(pool, &(ck_cpu_job){entry, &workspace_bytes, cubes, cycles, workspace_bytes},
                                 &error));
     for (int cube = 0; cube < MOST_CUBES; cube++)
@@ -71,9 +76,10 @@ static void test_small_jobs_stay_on_the_caller(void **state)
     ck_cpu_pool_destroy(pool);
 }
 
-static void meet(const uint64_t *parameters, int64_t first, int64_t end, void *workspace)
+static void meet(const uint64_t *parameters, int64_t first, int64_t end, void *workspace, bool starts_launch)
 {
     (void)workspace;
+    (void)starts_launch;
     visits[0] += (int)(end - first);
     for (int waited = 0; visits[0] < (int)parameters[0] && waited < 20000; waited++)
         usleep(1000);
@@ -96,11 +102,12 @@ static void test_large_jobs_use_every_thread_at_once(void **state)
     ck_cpu_pool_destroy(pool);
 }
 
-static void dawdle(const uint64_t *parameters, int64_t first, int64_t end, void *workspace)
+static void dawdle(const uint64_t *parameters, int64_t first, int64_t end, void *workspace,
+                   bool starts_launch)
 {
     if (!pthread_equal(pthread_self(), caller))
         usleep(500);
-    visit(parameters, first, end, workspace);
+    visit(parameters, first, end, workspace, starts_launch);
 }
 
 static void test_the_caller_sleeps_until_a_slow_chunk_is_done(void **state)

@@ -21,6 +21,9 @@ typedef struct {
 #define HALO "windows of a halo of x"
 #define TABLES "dot by tables"
 #define UNROLLED "unrolled taps"
+#define SLIDES "slides along x"
+#define IN_PLACE "x read in place"
+#define LASTS "persistent"
 #define COPY(statement) CK_JSON({"kernel": {"types": {"T": "any"}, "inputs": {"x": "T[L, M, N]"}, "outputs": {"y": "T[L, M, N]"}, \
     "axes": {"l": "L", "m": "M", "n": "N"}, "grid": ["l", "m", "n"], "tile": {"l": 2, "m": 20, "n": 24}, "body": [statement]}})
 
@@ -40,7 +43,43 @@ static const row rows[] = {
     {"depthwise, with a stride", CONV({"padding": [1, 1], "stride": [2, 2]}), "x=f32[2,5,19,41] w=f32[5,1,3,3] bias=f32[5]",
      {HALO, UNROLLED, "!gather from shuffled"}},
     {"depthwise, channels last", CONV({"padding": [1, 1]}),
-     "x=f16[1,19,5,6]:strides(570,1,114,19) w=f16[19,1,3,3] y=f16[1,19,5,6]:strides(570,1,114,19)", {"!" HALO, UNROLLED}},
+     "x=f16[1,19,5,6]:strides(570,1,114,19) w=f16[19,1,3,3] y=f16[1,19,5,6]:strides(570,1,114,19)", {"!" HALO, SLIDES}},
+    {"depthwise, channels last, in several tiles each way", CONV({"padding": [1, 1]}),
+     "x=f32[2,70,5,67]:strides(23450,1,4690,70):special w=f32[70,1,3,3] bias=f32[70] y=f32[2,70,5,67]:strides(23450,1,4690,70)",
+     {SLIDES, LASTS}},
+    {"a slide by 2 with more padding than taps", CONV({"padding": [6, 7], "stride": [2, 2]}),
+     "x=bf16[2,24,7,10]:strides(1680,1,240,24) w=bf16[24,1,5,5] y=bf16[2,24,8,10]:strides(1920,1,240,24)", {SLIDES}},
+    {"a slide by as much as its taps, with dilated lines", CONV({"stride": [1, 3], "dilation": [2, 1]}),
+     "x=f32[1,16,6,11]:strides(1056,1,176,16) w=f32[16,1,2,3] y=f32[1,16,4,3]:strides(192,1,48,16)", {SLIDES}},
+    {"a slide along a picture narrower than its filter", CONV({"padding": [3, 3]}),
+     "x=f32[1,9,2,2]:strides(36,1,18,9) w=f32[9,1,7,7] y=f32[1,9,2,2]:strides(36,1,18,9)", {SLIDES}},
+    {"a user's causal filter of each channel of a sequence",
+     CK_JSON({"kernel": {"inputs": {"x": "f16[T, C]", "w": "f16[C, 4]"}, "outputs": {"y": "f16[T, C]"},
+              "axes": {"t": "T", "c": "C", "r": 4}, "grid": ["t", "c"], "tile": {"t": 20, "c": 32},
+              "body": ["y[t, c] = max(dot(x[t + r - 3, c], w[c, r], over=r), 0)"]}}),
+     "x=f16[45,40] w=f16[40,4]", {SLIDES}},
+    {"a slide whose channels share their weights, and begin inside the tensor and end outside it",
+     CK_JSON({"kernel": {"inputs": {"x": "f32[H, W, C]", "w": "f32[3, 2]"}, "outputs": {"y": "f32[H, W, C]"},
+              "axes": {"h": "H", "v": "W", "c": "C", "r": 3, "s": 2}, "grid": ["h", "v", "c"], "tile": {"h": 3, "v": 8, "c": 16},
+              "body": ["y[h, v, c] = dot(w[r, s], x[h - r, v + s, c + 21], over=(r, s))"]}}),
+     "x=f32[4,11,40] w=f32[3,2]", {SLIDES}},
+    {"slides that add up",
+     CK_JSON({"kernel": {"inputs": {"x": "f32[L, T, C]", "w": "f32[L, 3, C]"}, "outputs": {"y": "f32[T, C]"},
+              "axes": {"l": "L", "t": "T", "c": "C", "r": 3}, "grid": ["t", "c"], "tile": {"t": 8, "c": 32},
+              "body": ["acc: f32[t, c] = 1", {"for": "l", "do": ["acc += dot(x[l, t + r - 1, c], w[l, r, c], over=r)"]},
+                       "y[t, c] = acc"]}}),
+     "x=f32[3,19,37] w=f32[3,3,37]", {SLIDES}},
+    {"small depthwise pictures are turned", CONV({"padding": [1, 1]}), "x=f32[2,40,7,7] w=f32[40,1,3,3] bias=f32[40]",
+     {HALO, UNROLLED, "transpose of x"}},
+    {"1 x 1, channels last", CONV({}),
+     "x=f32[2,40,5,9]:strides(1800,1,360,40) w=f32[70,40,1,1] y=f32[2,70,5,9]:strides(3150,1,630,70)", {TABLES, IN_PLACE, LASTS}},
+    {"1 x 1 in place inside the picture, and copied at its padding", CONV({"padding": [1, 0]}),
+     "x=f32[1,24,37,14]:strides(12432,1,336,24) w=f32[32,24,1,1] y=f32[1,32,39,14]:strides(17472,1,448,32)", {TABLES, IN_PLACE}},
+    {"1 x 1, deep enough for a loop", CONV({}), "x=f32[2,700,3,7] w=f32[24,700,1,1] bias=f32[24]", {TABLES}},
+    {"weights that last through several pictures, in groups", CK_JSON({"kernel": "conv2d", "comptime": {"padding": [1, 1]},
+        "schedule": {"tile": {"b": 2, "row": 4, "column": 4, "member": 16}}}),
+     "x=f32[5,12,6,6] w=f32[40,6,3,3]", {TABLES, LASTS}},
+    {"a few filters that read several channels", CONV({"padding": [1, 1]}), "x=f32[2,6,9,20] w=f32[6,3,3,3] bias=f32[6]", {HALO}},
     {"too many taps to unroll", CONV({"padding": [3, 3]}), "x=f32[1,2,9,20]:special w=f32[2,1,7,7]", {HALO, "!" UNROLLED}},
     {"a user's flipped filter along one axis, after a ReLU",
      CK_JSON({"kernel": {"inputs": {"x": "f32[T, C]", "w": "f32[R, C, F]"}, "outputs": {"y": "f32[T, F]"},

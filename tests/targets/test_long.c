@@ -37,7 +37,7 @@ static const row rows[] = {
          "axes": {"m": "M", "n": "N", "k": "K"}, "grid": ["m", "n"], "tile": {"m": 64, "n": 64, "k": 64},)
      "\"body\": [\"v: f32[m, n] = 0\",",
      CK_JSON({"for": "k", "do": ["v += dot(a[#, m, k], b[#, k, n], over=k)"]},),
-     20, "\"y[m, n] = v\"]}}", "a=bf16[20,9,72] b=bf16[20,72,16]"},
+     32, "\"y[m, n] = v\"]}}", "a=bf16[32,9,72] b=bf16[32,72,16]"},
 };
 // clang-format on
 

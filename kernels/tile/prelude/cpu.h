@@ -24,6 +24,7 @@
 #define LANES_OF(x) FOUR_OF(x, 0)
 #endif
 #define FOUR_OF(x, first) x[first], x[first + 1], x[first + 2], x[first + 3]
+#define LINE_BYTES 64 // of the caches
 
 #define INLINE static inline __attribute__((always_inline))
 // For the parts of a long pass. GCC 12's analysis across calls can take a part for one that stores nothing.
@@ -32,6 +33,8 @@
 #else
 #define APART static __attribute__((noipa))
 #endif
+// Keeps the compiler from making a call of each short row that a loop copies.
+#define NO_MEMCPY __asm__ volatile("")
 #define ENTRY __attribute__((visibility("default")))
 #define LIKELY(condition) __builtin_expect(condition, 1)
 #define UNROLLED _Pragma("GCC unroll 16")
@@ -96,6 +99,24 @@ INLINE i64 lesser(i64 a, i64 b)
 INLINE i64 tiles_in(i64 extent, i64 tile)
 {
     return (extent - 1) / tile + 1;
+}
+
+// ---- The key of a tile that lasts from cube to cube. Its first word is not 0.
+
+INLINE void forget_tile(i64 *key)
+{
+    key[0] = 0;
+}
+
+INLINE bool is_another_tile(i64 *key, int words, const i64 *wanted)
+{
+    i64 differences = 0;
+    UNROLLED for (int at = 0; at < words; at++)
+    {
+        differences |= key[at] ^ wanted[at];
+        key[at] = wanted[at];
+    }
+    return differences;
 }
 
 // ---- Windows. Of `count` places whose indices rise by one from `start`, those from window_low up to

@@ -18,7 +18,6 @@ INLINE i64 runs_within(i64 end, i64 least, i64 greatest, i64 size, bool follows)
 
 // ---- Prefetching. Strides and offsets are in bytes.
 
-#define LINE_BYTES 64
 // Memory answers in about the time that a core takes over this many bytes.
 #define PREFETCH_BYTES 2048
 
