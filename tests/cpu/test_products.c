@@ -116,6 +116,8 @@ static const struct foreign_row {
 } foreign_rows[] = {
     {"AVX-VNNI", CK_FEATURE(AVX_VNNI), "-march=alderlake", BYTES_OF_ANY_SIZE("u8"), "vpdpbusd"},
     {"AVX512-VNNI", CK_FEATURE(AVX512_VNNI), "-march=cascadelake", BYTES_OF_ANY_SIZE("i8"), "vpdpbusd"},
+    {"AVX512-VNNI, thin", CK_FEATURE(AVX512_VNNI), "-march=cascadelake", "a=i8[3,109] b=i8[109,39]:T",
+     "vpdpbusd"},
     {"AVX512-BF16", CK_FEATURE(AVX512_BF16), "-march=cooperlake", BYTES_OF_ANY_SIZE("bf16"), "vdpbf16ps"},
 };
 

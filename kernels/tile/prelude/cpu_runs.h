@@ -44,13 +44,19 @@ INLINE void prefetch_block(const void *run, i64 stride, i64 length, u64 offset, 
 
 // ---- Packed codes
 
-// Each element stands for `places` lanes.
-#define REPEATED(T)                                                                             \
-    INLINE T##v vrepeated_##T(const T *run, int place, int places)                              \
-    {                                                                                           \
-        T##v elements = {0};                                                                    \
-        __builtin_memcpy(&elements, run + place / places, sizeof(T) * tiles_in(LANES, places)); \
-        return vpermute_##T(elements, LANE(i32) / places);                                      \
+// Each element stands for `places` lanes. Copied into a part of a vector, the elements would pass through the
+// stack, where a wide load waits for a narrower store.
+#define REPEATED(T)                                                                                         \
+    INLINE T##v vrepeated_##T(const T *run, int place, int places)                                          \
+    {                                                                                                       \
+        const int bytes = sizeof(T) * tiles_in(LANES, places);                                              \
+        typedef u64 words __attribute__((vector_size(sizeof(T##v) < 8 ? 8 : sizeof(T##v))));                \
+        if (bytes > 8)                                                                                      \
+            return vpermute_##T(vload_##T(run + place / places, 0, bytes / sizeof(T)), LANE(i32) / places); \
+        u64 word = 0;                                                                                       \
+        __builtin_memcpy(&word, run + place / places, bytes);                                               \
+        const words everywhere = (words){0} + word;                                                         \
+        return vpermute_##T(*(const T##v *)&everywhere, LANE(i32) / places);                                \
     }
 
 REPEATED(i8)

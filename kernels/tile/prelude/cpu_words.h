@@ -199,12 +199,12 @@ INLINE bytes vbytes(const void *run, int place, int bits, bool is_signed)
         return whole;
     }
     typedef u8 packed __attribute__((vector_size(BYTE_LANES / 2), aligned(1)));
-    const packed codes = *(const packed *)((const u8 *)run + place / 2);
+    const packed *codes = (const packed *)((const u8 *)run + place / 2);
 #if HAS_X86
     byte_pairs pairs;
-    __asm__("vpmovzxbw %1, %0" : "=v"(pairs) : "vm"(codes));
+    __asm__("vpmovzxbw %1, %0" : "=v"(pairs) : "m"(*codes));
 #else
-    const byte_pairs pairs = __builtin_convertvector(codes, byte_pairs);
+    const byte_pairs pairs = __builtin_convertvector(*codes, byte_pairs);
 #endif
     whole = (bytes)((pairs | pairs << 4) & 0x0f0f);
     if (!is_signed)
@@ -217,13 +217,17 @@ INLINE bytes vbytes(const void *run, int place, int bits, bool is_signed)
 #endif
 }
 
+// A move of half a register clears its other half. In C the halves would be joined on the stack, where a wide
+// load waits for a narrower store.
 INLINE i32v add_byte_sums(i32v sums, byte_sums more)
 {
-    const union {
-        byte_sums parts[sizeof(i32v) / sizeof(byte_sums)];
-        i32v whole;
-    } added = {{more}};
-    return sums + added.whole;
+#if HAS_AVX512
+    i32v widened;
+    __asm__("vmovdqa32 %1, %t0" : "=v"(widened) : "v"(more));
+    return sums + widened;
+#else
+    return sums + more;
+#endif
 }
 
 INLINE i32v thin_sdot(bytes a, bytes b, i32v sums)
