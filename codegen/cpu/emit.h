@@ -198,13 +198,20 @@ const char *ck_cpu_combine(const ck_cpu_nest *nest, ck_op combine, ck_dtype type
 /* Writes an elementwise node that has the vector axis, and gives its name. */
 const char *ck_cpu_map_vector(ck_cpu_nest *nest, const ck_node *node);
 
-/* ---- access.c */
+/* ---- loads.c */
 
 /* Both write a LOAD or a SHUFFLE, and give its name. */
 const char *ck_cpu_load_scalar(ck_cpu_nest *nest, const ck_node *node);
 const char *ck_cpu_load_vector(ck_cpu_nest *nest, const ck_node *node);
+
+/* ---- stores.c */
+
 /* A STORE or an ATOMIC. */
 void ck_cpu_write_store(ck_cpu_emitter *emitter, const ck_node *node);
+/* Whether a STORE passes by the caches; NULL if it never does. */
+const char *ck_cpu_is_streamed(ck_cpu_nest *nest, const ck_node *store);
+
+/* ---- access.c */
 
 /* The address of a strided access's element at the current places, and its strides along two axes. */
 typedef struct {
@@ -227,8 +234,6 @@ const char *ck_cpu_all_exist(ck_cpu_nest *nest, const ck_node *node);
 /* Of a tensor's element, with no test of its bounds. Each dimension must be one piece. */
 const char *ck_cpu_address_at(ck_cpu_nest *nest, const ck_node *node, const char *const *indices);
 const char *ck_cpu_is_large(ck_cpu_nest *nest, const ck_tensor *tensor, int least_bytes);
-/* Whether a STORE passes by the caches; NULL if it never does. */
-const char *ck_cpu_is_streamed(ck_cpu_nest *nest, const ck_node *store);
 
 /* ---- ahead.c */
 
