@@ -12,8 +12,6 @@ enum {
     MOST_FORMULA_BYTES = 1 << 16
 };
 
-static const ck_environment host = {.read_symbol = ck_binder_read};
-
 /* Writes one of the dimensions that a size stands for, as that of a tensor which is not broadcast there. */
 static void write_dimension(const ck_binder *binder, const ck_symbol *size, int place, ck_text *text)
 {
@@ -179,22 +177,7 @@ static bool write_output(ck_binder *binder, const ck_declared_tensor *tensor, ck
 bool ck_write_output_formulas(ck_arena *arena, const ck_description *description, const ck_call *call,
                               ck_text *text, ck_error *error)
 {
-    ck_binder binder = {
-        .evaluator = {.arena = arena,
-                      .error = error,
-                      .description = description,
-                      .target = call->target,
-                      .environment = &host,
-                      .cores = call->cores,
-                      .steps_left = CK_MAX_HOST_STEPS},
-        .call = call,
-        .arguments = CK_NEW_ARRAY(arena, const cJSON *, description->symbol_count),
-        .values = CK_NEW_ARRAY(arena, ck_value, description->symbol_count),
-        .sizes = CK_NEW_ARRAY(arena, ck_bound_size *, description->symbol_count),
-        .tensors = CK_NEW_ARRAY(arena, ck_tensor_state, description->tensor_count),
-        .facts = ck_facts_make(arena, description),
-        .words = CK_NEW_ARRAY(arena, uint64_t, description->word_count),
-    };
+    ck_binder binder = ck_binder_make(arena, description, call, error);
     if (!ck_read_request(&binder) || !ck_bind_sizes(&binder))
         return false;
     ck_text_add(text, "[");

@@ -249,10 +249,10 @@ static int most_words(const ck_description *description)
     return words;
 }
 
-bool ck_bind(ck_arena *arena, const ck_description *description, const ck_call *call, ck_binding *binding,
-             ck_error *error)
+ck_binder ck_binder_make(ck_arena *arena, const ck_description *description, const ck_call *call,
+                         ck_error *error)
 {
-    ck_binder binder = {
+    return (ck_binder){
         .evaluator = {.arena = arena,
                       .error = error,
                       .description = description,
@@ -269,6 +269,12 @@ bool ck_bind(ck_arena *arena, const ck_description *description, const ck_call *
         .words = CK_NEW_ARRAY(arena, uint64_t, most_words(description)),
         .word_count = description->word_count,
     };
+}
+
+bool ck_bind(ck_arena *arena, const ck_description *description, const ck_call *call, ck_binding *binding,
+             ck_error *error)
+{
+    ck_binder binder = ck_binder_make(arena, description, call, error);
     ck_symbol_set reads = {0};
     if (!ck_read_request(&binder) || !ck_bind_sizes(&binder) || !check_requirements(&binder) ||
         !settle_views(&binder, true, binder.evaluator.present_tensors) || !read_schedule(&binder) ||

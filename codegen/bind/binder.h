@@ -40,6 +40,12 @@ void ck_binder_error(ck_binder *binder, ck_error_kind kind, const char *section,
 #define ck_refuse_argument(binder, section, name, ...) \
     (ck_binder_error(binder, CK_ERROR_INVALID_ARGUMENT, section, name, __VA_ARGS__), ck_failed())
 
+/* bind.c */
+
+/* One that has read nothing of the call yet. */
+ck_binder ck_binder_make(ck_arena *arena, const ck_description *description, const ck_call *call,
+                         ck_error *error);
+
 /* request.c */
 
 /* Takes in `args`, `outputs`, `comptime` and `types`, and binds the slots that tensors decide. */

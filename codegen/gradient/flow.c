@@ -1,7 +1,5 @@
 #include "codegen/gradient/flow.h"
 
-#include <string.h>
-
 #include "codegen/passes/support.h"
 
 typedef struct ck_flow_entry {
@@ -40,23 +38,7 @@ void ck_flow_fail(ck_flow *flow, ck_error_kind kind, ck_location location, const
 
 static bool are_equal(const ck_node *a, const ck_node *b)
 {
-    return a->op == b->op && a->type == b->type && a->operand_count == b->operand_count &&
-           memcmp(a->operands, b->operands, sizeof(ck_node *) * (size_t)a->operand_count) == 0 &&
-           a->constant.integer == b->constant.integer && a->word == b->word && a->axis == b->axis &&
-           a->over == b->over && a->combine == b->combine && a->exclusive == b->exclusive &&
-           a->reverse == b->reverse && a->precision == b->precision && a->join == b->join &&
-           a->tensor == b->tensor && a->mask == b->mask && a->is_detached == b->is_detached &&
-           a->ties == b->ties;
-}
-
-static entry **bucket_of(ck_flow *flow, const ck_node *node)
-{
-    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t key =
-        (uint64_t)node->constant.integer + (uint64_t)(node->op + CK_OP_COUNT * (node->word + node->axis));
-    for (int at = 0; at < node->operand_count; at++)
-        key = key * golden_ratio + (uint64_t)node->operands[at]->id;
-    return &flow->buckets[((key * golden_ratio) >> 32) % CK_FLOW_BUCKETS];
+    return ck_nodes_match(a, b) && a->is_detached == b->is_detached && a->ties == b->ties;
 }
 
 static void refuse_size(ck_flow *flow, const char *excess, int most)
@@ -81,7 +63,7 @@ static ck_node *find_or_make(ck_flow *flow, const ck_node *model)
 {
     if (!flow->has_failed && ++flow->steps > CK_MOST_FLOW_STEPS)
         refuse_size(flow, "steps in its derivation", CK_MOST_FLOW_STEPS);
-    entry **bucket = bucket_of(flow, model);
+    entry **bucket = &flow->buckets[ck_node_hash(model, 0) % CK_FLOW_BUCKETS];
     for (const entry *seen = *bucket; seen; seen = seen->next) {
         if (are_equal(seen->node, model))
             return seen->node;

@@ -1,6 +1,7 @@
 #include "codegen/ir/ir.h"
 
 #include <math.h>
+#include <string.h>
 
 #define AS_MAP(id, text, count, kind, domain, expense, infix) \
     {.name = (text),                                          \
@@ -75,6 +76,29 @@ bool ck_tensor_is_constant(const ck_pass *pass, const ck_tensor *tensor)
             return false;
     }
     return true;
+}
+
+bool ck_nodes_match(const ck_node *a, const ck_node *b)
+{
+    return a->op == b->op && a->type == b->type && a->operand_count == b->operand_count &&
+           memcmp(a->operands, b->operands, sizeof(ck_node *) * (size_t)a->operand_count) == 0 &&
+           a->constant.integer == b->constant.integer && a->word == b->word && a->axis == b->axis &&
+           a->over == b->over && a->combine == b->combine && a->exclusive == b->exclusive &&
+           a->reverse == b->reverse && a->precision == b->precision && a->join == b->join &&
+           a->tensor == b->tensor && a->variable == b->variable && a->mask == b->mask &&
+           memcmp(a->order, b->order, sizeof a->order) == 0;
+}
+
+uint32_t ck_node_hash(const ck_node *node, uint64_t seed)
+{
+    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t key =
+        (uint64_t)node->constant.integer + (uint64_t)(node->op + CK_OP_COUNT * (node->word + node->axis));
+    key = key * golden_ratio + seed;
+    key = key * golden_ratio + (uint64_t)(node->variable ? node->variable->id : 0);
+    for (int at = 0; at < node->operand_count; at++)
+        key = key * golden_ratio + (uint64_t)node->operands[at]->id;
+    return (uint32_t)((key * golden_ratio) >> 32);
 }
 
 bool ck_node_is(const ck_node *node, double value)

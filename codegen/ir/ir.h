@@ -312,5 +312,10 @@ static inline bool ck_changes_variable(const ck_node *node)
 /* Whether the node is a CONSTANT of this value; a float zero must be positive. */
 bool ck_node_is(const ck_node *node, double value);
 
+/* Whether both do the same to the same operands. Their gradients may still differ. */
+bool ck_nodes_match(const ck_node *a, const ck_node *b);
+/* The same for nodes that match, given the same seed. */
+uint32_t ck_node_hash(const ck_node *node, uint64_t seed);
+
 /* What `combine` gives for nothing. */
 ck_scalar ck_identity(ck_op combine, ck_dtype type);

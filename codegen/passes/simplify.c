@@ -3,7 +3,6 @@
  * Needs valid IR. Promises that equal values in scope of each other are one node, and that
  * each has exactly its own axes. Two READs or loads are equal when nothing between them can change what they
  * see. Declines to carry an assigned value on to a later READ. */
-#include <string.h>
 
 #include "codegen/passes/support.h"
 
@@ -55,29 +54,6 @@ static void note_change(simplifier *state, const ck_node *node)
         state->tensor_epoch++;
 }
 
-static size_t bucket_of(const simplifier *state, const ck_node *node)
-{
-    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t key =
-        (uint64_t)node->constant.integer + (uint64_t)(node->op + CK_OP_COUNT * (node->word + node->axis));
-    key = key * golden_ratio + (uint64_t)epoch_of(state, node);
-    key = key * golden_ratio + (uint64_t)(node->variable ? node->variable->id : 0);
-    for (int at = 0; at < node->operand_count; at++)
-        key = key * golden_ratio + (uint64_t)node->operands[at]->id;
-    return (size_t)((key * golden_ratio) >> 32) % state->bucket_count;
-}
-
-static bool are_equal(const ck_node *a, const ck_node *b)
-{
-    return a->op == b->op && a->type == b->type && a->operand_count == b->operand_count &&
-           memcmp(a->operands, b->operands, sizeof(ck_node *) * (size_t)a->operand_count) == 0 &&
-           a->constant.integer == b->constant.integer && a->word == b->word && a->axis == b->axis &&
-           a->over == b->over && a->combine == b->combine && a->exclusive == b->exclusive &&
-           a->reverse == b->reverse && a->precision == b->precision && a->join == b->join &&
-           a->tensor == b->tensor && a->variable == b->variable && a->mask == b->mask &&
-           memcmp(a->order, b->order, sizeof a->order) == 0;
-}
-
 static bool is_in_scope(const ck_node *earlier, const ck_node *reader)
 {
     for (; reader; reader = reader->owner) {
@@ -90,10 +66,10 @@ static bool is_in_scope(const ck_node *earlier, const ck_node *reader)
 /* The earliest node with this value. */
 static ck_node *merge(simplifier *state, ck_node *node)
 {
-    entry **bucket = &state->buckets[bucket_of(state, node)];
     int epoch = epoch_of(state, node);
+    entry **bucket = &state->buckets[ck_node_hash(node, (uint64_t)epoch) % state->bucket_count];
     for (entry *seen = *bucket; seen; seen = seen->next) {
-        if (seen->epoch != epoch || !are_equal(seen->node, node))
+        if (seen->epoch != epoch || !ck_nodes_match(seen->node, node))
             continue;
         /* The walk never returns to a block that it has left. */
         if (!is_in_scope(seen->node, node))

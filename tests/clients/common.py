@@ -12,6 +12,16 @@ from numpy.typing import NDArray
 
 ROOT = Path(__file__).resolve().parents[2]
 
+# It copies x, of any type and shape, to y.
+COPY = {
+    "types": {"T": "any"},
+    "inputs": {"x": "T[*B]"},
+    "outputs": {"y": "T[*B]"},
+    "axes": {"i": "B"},
+    "grid": ["i"],
+    "body": ["y[i] = x[i]"],
+}
+
 
 def run(*words: str | Path, status: int = 0, **options: Any) -> subprocess.CompletedProcess[str]:
     done = subprocess.run(words, capture_output=True, text=True, check=False, **options)

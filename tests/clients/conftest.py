@@ -12,7 +12,7 @@ from pathlib import Path
 import cubek
 import numpy as np
 import pytest
-from common import ROOT, client
+from common import COPY, ROOT, client
 
 
 def pytest_addoption(parser):
@@ -86,16 +86,8 @@ def gpu():
 
 @pytest.fixture
 def copy_kernel():
-    """The name of a description's file. It copies x, of any type and shape, to y."""
-    description = {
-        "types": {"T": "any"},
-        "inputs": {"x": "T[*B]"},
-        "outputs": {"y": "T[*B]"},
-        "axes": {"i": "B"},
-        "grid": ["i"],
-        "body": ["y[i] = x[i]"],
-    }
-    Path("copy.json").write_text(json.dumps(description))
+    """The name of a file that holds COPY."""
+    Path("copy.json").write_text(json.dumps(COPY))
     return "copy.json"
 
 

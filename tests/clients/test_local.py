@@ -13,16 +13,7 @@ import cubek
 import ml_dtypes
 import numpy as np
 import pytest
-from common import attention, client, normal, run, softmax
-
-COPY = {
-    "types": {"T": "any"},
-    "inputs": {"x": "T[*B]"},
-    "outputs": {"y": "T[*B]"},
-    "axes": {"i": "B"},
-    "grid": ["i"],
-    "body": ["y[i] = x[i]"],
-}
+from common import COPY, attention, client, normal, run, softmax
 
 
 @pytest.fixture
