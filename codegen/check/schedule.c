@@ -38,17 +38,16 @@ static void stack_layers(ck_checker *checker, const ck_declared_schedule *altern
     checker->pass->location = ck_place_locate(checker->layers[OVERLAY].place, 0);
 }
 
-/* A request's schedule serves all passes, so a size for an axis that another pass tiles is meant for that
- * one. */
-static bool is_for_another_pass(const ck_checker *checker, int axis)
+/* A request's schedule serves all passes and all shapes. So a size for an axis that another pass tiles, or
+ * that this one tiles for other facts, is meant for those. */
+static bool is_tiled_elsewhere(const ck_checker *checker, int axis)
 {
     const ck_description *description = checker->evaluator.description;
     for (int at = 0; checker->facts->schedule && at < description->pass_count; at++) {
         const ck_declared_pass *pass = &description->passes[at];
         const ck_expression *tile =
             pass->schedule.tiles[axis] ? pass->schedule.tiles[axis] : description->schedule.tiles[axis];
-        if (pass != checker->declared && ((pass->grid_axes | pass->loop_axes) & ck_axis_bit(axis)) && tile &&
-            tile->integer != 1)
+        if ((pass->grid_axes | pass->loop_axes) & ck_axis_bit(axis) && tile && tile->integer != 1)
             return true;
     }
     return false;
@@ -71,7 +70,7 @@ static bool size_axis(ck_checker *checker, const ck_declared_schedule *alternati
     axis->is_scalar =
         checker->has_own_tiles ? checker->own_tiles[number] == 1 : tiling->scalars & ck_axis_bit(number);
     if (axis->is_scalar)
-        return overlaid <= 1 || is_for_another_pass(checker, number) ||
+        return overlaid <= 1 || is_tiled_elsewhere(checker, number) ||
                REFUSE(checker, place_of_key(checker, checker->layers[OVERLAY].place, "tile", axis->name),
                       "'%s' is a scalar in this kernel, so no schedule can give it a tile of %lld",
                       axis->name, (long long)overlaid);

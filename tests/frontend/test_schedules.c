@@ -33,6 +33,8 @@ static const schedule_row rows[] = {
     {"a request's tile passes over a pass where the axis is a scalar",
      REQUEST("kernel": {"passes": [{"grid": ["m"], "body": ["y[m, n] = 1"]}, {"grid": ["m"], "tile": {"m": 1}, "body": ["y[m, n] = 2"]}]},
              "schedule": {"tile": {"m": 4}}), NULL, "m=4 n=3;m n=3;"},
+    {"a request's tile passes over facts for which the axis is a scalar",
+     REQUEST("kernel": {"tile": {"m": "8 if TARGET == 'sm_80' else 1"}}, "schedule": {"tile": {"m": 4}}), NULL, "m n=3;"},
     {"picks favour the contiguous axis, and shrink", KERNEL("grid": ["m", "n"], "tile": null), "x=f32[99,99]",
      "m=16 n=128;m=8 n=64;m=4 n=32;m=2 n=16;"},
     {"picks are square for a transpose", KERNEL("grid": ["m", "n"], "tile": null), "x=f32[99,99]:T",
