@@ -22,7 +22,8 @@ const char *ck_cpu_to_lane(const ck_cpu_nest *nest, ck_dtype type, const char *s
 
 const char *ck_cpu_splat(const ck_cpu_nest *nest, ck_dtype type, const char *scalar)
 {
-    return CK_CPU_SPELL(nest, "SPLAT(%s, %s)", ck_cpu_suffix(type), ck_cpu_to_lane(nest, type, scalar));
+    return CK_CPU_SPELL(nest, "%s(%s, %s)", ck_dtypes[type].bytes == 8 ? "WIDE_SPLAT" : "SPLAT",
+                        ck_cpu_suffix(type), ck_cpu_to_lane(nest, type, scalar));
 }
 
 const char *ck_cpu_combine(const ck_cpu_nest *nest, ck_op combine, ck_dtype type, const char *left,

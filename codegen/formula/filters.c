@@ -1,6 +1,5 @@
 /* Tiles for a filter on the CPU, whose back end needs the taps whole to read them from a halo. Its products
- * take their rows from several axes, so all the positions share a tile. The sizes are those of the library's
- * conv2d. */
+ * take their rows from several axes, so all the positions share a tile. */
 #include "codegen/formula/filters.h"
 
 #include "codegen/ir/tiles.h"

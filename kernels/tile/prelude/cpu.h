@@ -86,6 +86,17 @@ VECTOR_TYPES(f64)
 typedef i32v boolv;
 
 #define SPLAT(T, x) ((T##v){IN_EACH_LANE((T)(x))})
+// For elements of 64 bits, whose vectors fill two registers. GCC would write each lane to the stack, and
+// GCC 12 can crash on half of such a vector that was cast.
+#define WIDE_SPLAT(T, x)                              \
+    ({                                                \
+        const T##_half each = (T)(x) - (T##_half){0}; \
+        const union {                                 \
+            T##_half halves[2];                       \
+            T##v whole;                               \
+        } repeated = {{each, each}};                  \
+        repeated.whole;                               \
+    })
 #define LANE(T) ((T##v){LANE_NUMBERS})
 
 // The remainder of each lane's place, by a power of two.
