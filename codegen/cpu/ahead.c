@@ -18,6 +18,7 @@ enum {
     LEAST_LOADED_BYTES = 2 << 20,
     LEAST_STORED_BYTES = 8 << 20,
     MOST_BYTES_FOR_AN_ELEMENT = 24,
+    SMALLEST_SHARE = 4, /* as a divisor of a block's cycles */
 };
 
 /* The first coordinate of each axis's tile, at some point of the grid and the loops. */
@@ -258,7 +259,8 @@ static bool is_plain_loop(const ck_cpu_emitter *emitter, const ck_node *node)
            ck_cpu_transposed_axis(emitter->pass, &emitter->order, node) == CK_CPU_NO_AXIS;
 }
 
-/* The longest loop after the first that waits for a large tile. */
+/* The longest loop after the first that waits for a large tile. One that is a small part of the block would
+ * fetch in a burst, and wait as long as the loads do. */
 const ck_node *ck_cpu_fetching_node(const ck_cpu_emitter *emitter, const ck_block *block)
 {
     const ck_pass *pass = emitter->pass;
@@ -270,6 +272,7 @@ const ck_node *ck_cpu_fetching_node(const ck_cpu_emitter *emitter, const ck_bloc
     double *cycles = CK_NEW_ARRAY(&scratch, double, pass->node_count); /* with its fused operands' */
     const ck_node *longest = NULL;
     bool has_waited = false;
+    double all_cycles = 0;
     CK_EACH_NODE (node, block) {
         if (node->body.first || ck_is_dot(node))
             return NULL;
@@ -285,8 +288,9 @@ const ck_node *ck_cpu_fetching_node(const ck_cpu_emitter *emitter, const ck_bloc
             (!longest || cycles[node->id] >= cycles[longest->id]))
             longest = node;
         has_waited |= waits[node->id];
+        all_cycles += has_loops(&emitter->storage, node) ? cycles[node->id] : 0;
     }
-    return longest;
+    return longest && cycles[longest->id] * SMALLEST_SHARE >= all_cycles ? longest : NULL;
 }
 
 ck_cpu_fetcher ck_cpu_declare_fetcher(ck_cpu_nest *nest, const ck_node *node, ck_axes axes)

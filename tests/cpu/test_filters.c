@@ -1,5 +1,5 @@
-/* Filters, products by tables and transposes take the paths that they should, and are right on each set of
- * instructions that this processor has. */
+/* Filters, products by tables, prefetches and transposes take the paths that they should, and are right on
+ * each set of instructions that this processor has. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -28,6 +28,9 @@ typedef struct {
     "axes": {"l": "L", "m": "M", "n": "N"}, "grid": ["l", "m", "n"], "tile": {"l": 2, "m": 20, "n": 24}, "body": [statement]}})
 
 static const row rows[] = {
+    {"a softmax fetches its next row", CK_JSON({"kernel": "softmax"}), "x=f32[3,1000]", {"prefetch"}},
+    {"a scan's short store fetches nothing", CK_JSON({"kernel": "scan"}), "x=i32[3,1000]:range(-9,9)", {"!prefetch"}},
+    {"nor does the adding up of columns", CK_JSON({"kernel": "reduce", "comptime": {"axis": 0}}), "x=i32[40,1000]:range(-9,9)", {"!prefetch"}},
     {"3 x 3, with tails along every axis", CONV({"padding": [1, 1]}), "x=f32[3,37,9,11] w=f32[70,37,3,3] bias=f32[70]",
      {HALO, TABLES, "!gather"}},
     {"channels last, in groups", CONV({"padding": [1, 2], "stride": [2, 2]}),
