@@ -91,6 +91,26 @@ static bool read_schedule(ck_binder *binder)
     return true;
 }
 
+/* A let cannot ask for strides, since it may be worked out before they are known. */
+static bool read_for_when(ck_evaluator *evaluator, const ck_symbol *symbol, ck_value *result)
+{
+    const ck_environment *own = evaluator->environment;
+    evaluator->environment = &host;
+    bool is_read = ck_binder_read(evaluator, symbol, result);
+    evaluator->environment = own;
+    return is_read;
+}
+
+static bool test_when(ck_binder *binder, const ck_expression *when, bool *applies)
+{
+    static const ck_environment choosing = {.read_symbol = read_for_when,
+                                            .is_contiguous = ck_input_is_contiguous};
+    binder->evaluator.environment = &choosing;
+    bool is_tested = test(binder, when, applies);
+    binder->evaluator.environment = &host;
+    return is_tested;
+}
+
 static bool choose_schedules(ck_binder *binder, const ck_declared_pass *pass, ck_pass_facts *facts)
 {
     /* A derived kernel is one formula, which the forward's schedules say nothing of. */
@@ -102,7 +122,7 @@ static bool choose_schedules(ck_binder *binder, const ck_declared_pass *pass, ck
     facts->schedule_count = is_picked ? CK_PICK_COUNT : 1;
     for (int at = 0; at < pass->alternative_count && !binder->facts.schedule; at++) {
         bool applies = false;
-        if (!test(binder, pass->alternatives[at].when, &applies))
+        if (!test_when(binder, pass->alternatives[at].when, &applies))
             return false;
         facts->alternatives |= (uint32_t)applies << at;
         facts->schedule_count += applies;

@@ -66,6 +66,8 @@ ck_shape ck_full_shape(const ck_binder *binder, const ck_declared_tensor *tensor
 
 /* pieces.c */
 
+/* What its facts will say. Needs its view. */
+bool ck_input_is_contiguous(const ck_evaluator *evaluator, int number, int dimension);
 /* Appends the tensor's words, its address first, and fills its facts. */
 void ck_bind_pieces(ck_binder *binder, int number);
 /* The same for an input's copy, which is dense and has one dimension for each that is declared. Gives its

@@ -93,20 +93,40 @@ static void bind_runs(ck_binder *binder, const ck_view *view, int rank, const ru
     }
 }
 
-void ck_bind_pieces(ck_binder *binder, int number)
+static int find_all_runs(const ck_binder *binder, int number, run *runs, uint8_t *piece_counts)
 {
     const ck_declared_tensor *tensor = binder->evaluator.description->tensors[number];
-    const ck_tensor_state *state = &binder->tensors[number];
-    ck_tensor_facts *facts = &binder->facts.tensors[number];
-    run runs[CK_MAX_RANK * CK_MAX_RANK] = {0};
     int count = 0;
     for (int dimension = 0; dimension < tensor->rank; dimension++) {
         ck_shape full = ck_full_shape(binder, tensor, dimension);
-        facts->piece_counts[dimension] = (uint8_t)find_runs(&full, state, dimension, runs + count);
-        count += facts->piece_counts[dimension];
+        piece_counts[dimension] =
+            (uint8_t)find_runs(&full, &binder->tensors[number], dimension, runs + count);
+        count += piece_counts[dimension];
     }
+    return count;
+}
+
+bool ck_input_is_contiguous(const ck_evaluator *evaluator, int number, int dimension)
+{
+    if (!(evaluator->present_tensors >> number & 1))
+        return false;
+    run runs[CK_MAX_RANK * CK_MAX_RANK] = {0};
+    uint8_t piece_counts[CK_MAX_RANK] = {0};
+    int count = find_all_runs((const ck_binder *)evaluator, number, runs, piece_counts);
+    int first_run = 0;
+    for (int at = 0; at < dimension; at++)
+        first_run += piece_counts[at];
+    return piece_counts[dimension] == 1 && find_unit_run(runs, count) == first_run;
+}
+
+void ck_bind_pieces(ck_binder *binder, int number)
+{
+    const ck_declared_tensor *tensor = binder->evaluator.description->tensors[number];
+    ck_tensor_facts *facts = &binder->facts.tensors[number];
+    run runs[CK_MAX_RANK * CK_MAX_RANK] = {0};
+    int count = find_all_runs(binder, number, runs, facts->piece_counts);
     facts->is_aliased = is_aliased(binder, number);
-    bind_runs(binder, &state->view, tensor->rank, runs, count, facts);
+    bind_runs(binder, &binder->tensors[number].view, tensor->rank, runs, count, facts);
 }
 
 bool ck_bind_copy(ck_binder *binder, int number, ck_view *view)

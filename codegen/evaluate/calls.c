@@ -201,16 +201,20 @@ static bool call_fact(ck_evaluator *evaluator, const ck_expression *call, ck_val
     return true;
 }
 
-/* Which strides are 1 is a fact, but only once a launch is bound, so the host cannot ask. */
+/* Which strides are 1 is a fact, but only once a launch is bound. The inputs are bound by the time that its
+ * schedules are chosen. */
 static bool call_is_contiguous(ck_evaluator *evaluator, const ck_expression *call, ck_value *result)
 {
     const ck_pass *pass = evaluator->builder.pass;
     const ck_symbol *symbol = ck_symbol_named(evaluator->description, call->items[1], CK_SYMBOL_TENSOR);
     if (!symbol)
         return ck_refuse(evaluator, call->items[1], "is_contiguous takes a tensor's name");
-    if (!pass)
-        return ck_refuse(evaluator, call, "is_contiguous works only in a body, or in a description's 'tile'");
-    int rank = evaluator->description->tensors[symbol->number]->rank;
+    const ck_declared_tensor *tensor = evaluator->description->tensors[symbol->number];
+    if (!pass && !(evaluator->environment->is_contiguous && tensor->role == CK_TENSOR_INPUT))
+        return ck_refuse(
+            evaluator, call,
+            "is_contiguous works only in a body, in a description's 'tile', and for an input in 'when'");
+    int rank = tensor->rank;
     ck_value written = {0};
     ck_wide dimension = 0;
     if (!ck_evaluate_number(evaluator, call->items[2], &written))
@@ -220,8 +224,9 @@ static bool call_is_contiguous(ck_evaluator *evaluator, const ck_expression *cal
         return ck_refuse(evaluator, call->items[2],
                          "this must be a comptime number of one of the %d dimensions of %s", rank,
                          symbol->name);
-    *result = ck_boolean_value(false);
-    for (int at = 0; at < pass->tensor_count; at++) {
+    *result = ck_boolean_value(
+        !pass && evaluator->environment->is_contiguous(evaluator, symbol->number, (int)dimension));
+    for (int at = 0; pass && at < pass->tensor_count; at++) {
         const ck_dimension *along = &pass->tensors[at]->dimensions[dimension];
         if (strcmp(pass->tensors[at]->name, symbol->name) == 0)
             *result = ck_boolean_value(along->piece_count == 1 && along->pieces[0].kind == CK_STRIDE_ONE);

@@ -20,6 +20,8 @@ typedef struct ck_evaluator ck_evaluator;
 typedef struct {
     /* A slot, a comptime value, a size, a scalar or a let. */
     bool (*read_symbol)(ck_evaluator *evaluator, const ck_symbol *symbol, ck_value *result);
+    /* Of an input. NULL but for a schedule's `when`. */
+    bool (*is_contiguous)(const ck_evaluator *evaluator, int tensor, int dimension);
     /* The rest are NULL on the host. */
     bool (*read_local)(ck_evaluator *evaluator, const ck_expression *name, ck_value *result);
     bool (*read_axis)(ck_evaluator *evaluator, const ck_expression *at, int axis, ck_value *result);

@@ -44,6 +44,7 @@ static const product_row rows[] = {
     {"signed codes", 0, "codes of 4 bits", QUANTIZED({"format": "i4"}), "a=f32[1,173] q=u8[38,87] scales=f16[38,6]"},
     {"zeros and offsets, in blocks shorter than a run", 0, "codes of 2 bits", QUANTIZED({"format": "u2", "block": 48}),
      "a=bf16[3,150] q=u8[9,38] scales=f16[9,4] zeros=u8[9,4]:range(0,3) offsets=f16[9,4]"},
+    {"one row by a large matrix that lies along its columns", 0, "thin f32 dot along n", MATMUL, "a=bf16[1,1030] b=bf16[1030,4200] bias=bf16[4200]"},
     {"codes for many rows", 0, "codes of 4 bits", QUANTIZED({"format": "u4", "block": 64}),
      "a=f32[40,301] q=u8[50,151] scales=f32[50,5] zeros=u8[50,5]:range(0,15)"},
     {"codes in words", 0, "codes of 4 bits", DECODER("i32[N, Q]", "w = ((q[n, k // 8] >> k % 8 * 4 & 15) - 8) * s[n, k // 64]"),

@@ -157,6 +157,8 @@ static const kernel_mistake schedules[] = {
     {"a size that shows is changed",
      REQUEST("kernel": {"body": ["y[m, n] = cumsum(x[m, n], over=m)"]}, "schedule": {"tile": {"m": 4}}),
      "/schedule/tile/m", NULL, "must stay 2"},
+    {"an output's stride in a when", KERNEL("schedules": [{"when": "is_contiguous(y, 1)"}]), "/kernel/schedules/0/when", "is_contiguous", "for an input"},
+    {"a stride in a let", KERNEL("let": {"dense": "is_contiguous(x, 1)"}, "schedules": [{"when": "dense"}]), "/kernel/let/dense", "is_contiguous", "works only"},
     {"a scalar is tiled", KERNEL("tile": {}, "schedules": [{"tile": {"m": 4}}]), "/kernel/schedules/0/tile/m",
      NULL, "'m' is a scalar"},
     {"an axis that the request invents", REQUEST("schedule": {"tile": {"q": 4}}), "/schedule/tile/q", NULL,

@@ -14,6 +14,8 @@ typedef struct {
     "{\"when\": \"M > 1\", \"tile\": {\"n\": 1}, \"scope\": \"cube\", \"planes\": 4}, {\"stages\": 3}]}"
 
 /* clang-format off */
+#define BY_STRIDE KERNEL("schedules": [{"when": "is_contiguous(x, 1)", "tile": {"m": 4}}, {"when": "is_contiguous(x, 0)", "tile": {"m": 8}}])
+
 static const schedule_row rows[] = {
     {"a whole axis's tile is its extent", KERNEL("tile": {"m": 7}), NULL, "m=7 n=3;"},
     {"a long one's is rounded up", "{}", "x=f32[2,700]", "m=2 n=768;"},
@@ -21,6 +23,9 @@ static const schedule_row rows[] = {
     {"a comptime expression", KERNEL("comptime": {"K": 3}, "tile": {"m": "K * PLANE_DIM"}), NULL, "m=96 n=3;"},
     {"those that apply, then the top level", "{" LISTED "}", NULL,
      "m=2 n=1 cube planes=4 stages=2;m=2 n=3 stages=3;m=2 n=3 stages=2;"},
+    {"one for rows that are contiguous", BY_STRIDE, "x=f32[2,3]", "m=4 n=3;m=2 n=3;"},
+    {"one for columns that are", BY_STRIDE, "x=f32[2,3]:T", "m=8 n=3;m=2 n=3;"},
+    {"neither", BY_STRIDE, "x=f32[2,3]:strides(8,2)", "m=2 n=3;"},
     {"a request's replaces the list", "{" LISTED ", \"schedule\": {\"tile\": {\"n\": 8}}}", NULL, "m=2 n=8 stages=2;"},
     {"another scope drops the planes",
      REQUEST("kernel": {"scope": "cube", "planes": 8}, "schedule": {"scope": "unit"}), NULL, "m=2 n=3 unit;"},
