@@ -4,8 +4,6 @@
  * lane by lane. */
 #pragma once
 
-#include <inttypes.h>
-
 #include "codegen/cpu/emit.h"
 
 typedef struct {
@@ -42,11 +40,6 @@ typedef struct {
     const char *address;
     const char *lanes; /* "low, high" */
 } ck_cpu_window;
-
-static inline const char *ck_cpu_number(const ck_cpu_nest *nest, int64_t value)
-{
-    return CK_CPU_SPELL(nest, "%" PRId64, value);
-}
 
 static inline const char *ck_cpu_both(const ck_cpu_nest *nest, const char *left, const char *right)
 {

@@ -28,7 +28,7 @@ typedef struct {
     int terms_left;
 } point;
 
-static point this_point(ck_cpu_nest *nest, const ck_node *dot)
+static point this_point(ck_cpu_nest *nest, const ck_node *node)
 {
     const ck_pass *pass = nest->emitter->pass;
     point found = {.nest = nest};
@@ -36,7 +36,7 @@ static point this_point(ck_cpu_nest *nest, const ck_node *dot)
         if (pass->axes[axis].role == CK_AXIS_GRID || pass->axes[axis].role == CK_AXIS_WHOLE)
             found.firsts[axis] = nest->emitter->spans[axis].first;
     }
-    for (const ck_node *around = dot->owner; around; around = around->owner) {
+    for (const ck_node *around = node->owner; around; around = around->owner) {
         if (around->op == CK_OP_FOR)
             found.firsts[around->axis] = nest->emitter->spans[around->axis].first;
     }
@@ -58,12 +58,12 @@ static const char *turn_wheel(point *next, int axis, const char *from, const ck_
     return wraps;
 }
 
-/* Sets `ends_cube` to whether the loops around the dot are at their last step. */
-static point next_point(point next, const ck_node *dot, const char **ends_cube)
+/* Sets `ends_cube` to whether the loops around the node are at their last step. */
+static point next_point(point next, const ck_node *node, const char **ends_cube)
 {
     ck_cpu_emitter *emitter = next.nest->emitter;
     const char *moves = "true";
-    for (const ck_node *around = dot->owner; around; around = around->owner) {
+    for (const ck_node *around = node->owner; around; around = around->owner) {
         if (around->op == CK_OP_FOR)
             moves = turn_wheel(&next, around->axis, ck_cpu_uniform(emitter, around->operands[0]),
                                around->operands[1], moves);
@@ -259,12 +259,22 @@ static bool is_plain_loop(const ck_cpu_emitter *emitter, const ck_node *node)
            ck_cpu_transposed_axis(emitter->pass, &emitter->order, node) == CK_CPU_NO_AXIS;
 }
 
+static bool has_blocks_or_products(const ck_block *block)
+{
+    CK_EACH_NODE (node, block) {
+        if (node->body.first || ck_is_dot(node))
+            return true;
+    }
+    return false;
+}
+
 /* The longest loop after the first that waits for a large tile. One that is a small part of the block would
  * fetch in a burst, and wait as long as the loads do. */
 const ck_node *ck_cpu_fetching_node(const ck_cpu_emitter *emitter, const ck_block *block)
 {
     const ck_pass *pass = emitter->pass;
-    if (emitter->part_lasts || !ck_target_allows(pass->target, CK_FAST_PREFETCH))
+    if (emitter->part_lasts || !ck_target_allows(pass->target, CK_FAST_PREFETCH) ||
+        has_blocks_or_products(block))
         return NULL;
     CK_AUTO(ck_arena) scratch = {0};
     const ck_node **first_readers = find_first_readers(emitter, block, &scratch);
@@ -274,8 +284,6 @@ const ck_node *ck_cpu_fetching_node(const ck_cpu_emitter *emitter, const ck_bloc
     bool has_waited = false;
     double all_cycles = 0;
     CK_EACH_NODE (node, block) {
-        if (node->body.first || ck_is_dot(node))
-            return NULL;
         if (node->op == CK_OP_LOAD && node->tensor->rank > 1 && first_readers[node->id] &&
             densest_axis(pass, node) != CK_CPU_NO_AXIS)
             waits[first_readers[node->id]->id] = true;

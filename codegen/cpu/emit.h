@@ -159,6 +159,7 @@ const char *ck_cpu_element(const ck_cpu_nest *nest, const ck_cpu_tile *tile, ck_
 /* The tile's vector at the current places, which may be assigned to. */
 const char *ck_cpu_tile_vector(const ck_cpu_nest *nest, const ck_cpu_tile *tile);
 
+const char *ck_cpu_number(const ck_cpu_nest *nest, int64_t value);
 /* The sum or product of two integer expressions, leaving out zeros and ones. Factors are safe as operands. */
 const char *ck_cpu_plus(const ck_cpu_nest *nest, const char *left, const char *right);
 const char *ck_cpu_times(const ck_cpu_nest *nest, const char *left, const char *right);

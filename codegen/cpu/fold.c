@@ -252,8 +252,8 @@ static ck_cpu_strided left_operand(ck_cpu_nest *nest, const ck_cpu_product *prod
     if (!tile)
         return operand_in_place(nest, product);
     return (ck_cpu_strided){.address = CK_CPU_SPELL(nest, "&%s", ck_cpu_element(nest, tile, tile->axes)),
-                            .strides = {CK_CPU_SPELL(nest, "%" PRId64, tile->strides[product->row]),
-                                        CK_CPU_SPELL(nest, "%" PRId64, tile->strides[product->step])}};
+                            .strides = {ck_cpu_number(nest, tile->strides[product->row]),
+                                        ck_cpu_number(nest, tile->strides[product->step])}};
 }
 
 void ck_cpu_use_instruction(ck_cpu_emitter *emitter, const ck_dot_instruction *instruction)

@@ -274,6 +274,11 @@ const char *ck_cpu_let(ck_cpu_nest *nest, int level, const char *type, const cha
 
 /* ---- Addresses */
 
+const char *ck_cpu_number(const ck_cpu_nest *nest, int64_t value)
+{
+    return CK_CPU_SPELL(nest, "%" PRId64, value);
+}
+
 const char *ck_cpu_plus(const ck_cpu_nest *nest, const char *left, const char *right)
 {
     if (strcmp(left, "0") == 0)
@@ -298,7 +303,7 @@ const char *ck_cpu_element(const ck_cpu_nest *nest, const ck_cpu_tile *tile, ck_
         if (!(tile->axes & axes & ck_axis_bit(axis)))
             continue;
         const char *place = nest->places[axis];
-        const char *term = ck_cpu_times(nest, place, CK_CPU_SPELL(nest, "%" PRId64, tile->strides[axis]));
+        const char *term = ck_cpu_times(nest, place, ck_cpu_number(nest, tile->strides[axis]));
         if (tile->panel_stride && axis == tile->inner_axis)
             term = CK_CPU_SPELL(nest, "IN_PANELS(%s, %" PRId64 ")", place, tile->panel_stride);
         offset = ck_cpu_plus(nest, offset, term);

@@ -68,7 +68,7 @@ const char *ck_cpu_test_in_place(ck_cpu_emitter *emitter, const ck_cpu_product *
 
 static const char *stride_in(const ck_cpu_nest *nest, const ck_cpu_tile *tile, int axis)
 {
-    return CK_CPU_SPELL(nest, "%" PRId64, tile->axes & ck_axis_bit(axis) ? tile->strides[axis] : 0);
+    return ck_cpu_number(nest, tile->axes & ck_axis_bit(axis) ? tile->strides[axis] : 0);
 }
 
 static const char *stride_in_left(ck_cpu_nest *nest, const ck_node *left, int axis)

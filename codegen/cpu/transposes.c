@@ -117,7 +117,7 @@ typedef struct {
 static side add_side(ck_cpu_nest *nest, const ck_node *access, const ck_cpu_tile *tile, int axis, box *to)
 {
     side found = find_side(nest, access, axis);
-    const char *tile_stride = CK_CPU_SPELL(nest, "%" PRId64, tile->strides[axis]);
+    const char *tile_stride = ck_cpu_number(nest, tile->strides[axis]);
     const char *tensor_stride = CK_CPU_SPELL(nest, "(%s)", ck_cpu_stride_along(nest, access, axis));
     to->in_tile = ck_cpu_plus(nest, to->in_tile, ck_cpu_times(nest, found.low, tile_stride));
     to->in_tensor = ck_cpu_plus(nest, to->in_tensor, ck_cpu_times(nest, found.low, tensor_stride));

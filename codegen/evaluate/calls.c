@@ -224,9 +224,13 @@ static bool call_is_contiguous(ck_evaluator *evaluator, const ck_expression *cal
         return ck_refuse(evaluator, call->items[2],
                          "this must be a comptime number of one of the %d dimensions of %s", rank,
                          symbol->name);
-    *result = ck_boolean_value(
-        !pass && evaluator->environment->is_contiguous(evaluator, symbol->number, (int)dimension));
-    for (int at = 0; pass && at < pass->tensor_count; at++) {
+    if (!pass) {
+        *result = ck_boolean_value(
+            evaluator->environment->is_contiguous(evaluator, symbol->number, (int)dimension));
+        return true;
+    }
+    *result = ck_boolean_value(false);
+    for (int at = 0; at < pass->tensor_count; at++) {
         const ck_dimension *along = &pass->tensors[at]->dimensions[dimension];
         if (strcmp(pass->tensors[at]->name, symbol->name) == 0)
             *result = ck_boolean_value(along->piece_count == 1 && along->pieces[0].kind == CK_STRIDE_ONE);

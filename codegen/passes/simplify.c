@@ -3,7 +3,6 @@
  * Needs valid IR. Promises that equal values in scope of each other are one node, and that
  * each has exactly its own axes. Two READs or loads are equal when nothing between them can change what they
  * see. Declines to carry an assigned value on to a later READ. */
-
 #include "codegen/passes/support.h"
 
 enum {
